@@ -1,0 +1,1 @@
+"""modfs: one filesystem over every storage scheme."""

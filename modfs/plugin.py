@@ -1,0 +1,550 @@
+"""The contract between modfs and a storage plugin. A plugin imports nothing else of modfs.
+
+A plugin is a subclass of `Backend`, named by an entry point::
+
+    [project.entry-points."modfs.schemes"]
+    demo = "demo_package:DemoBackend"
+
+Defining a method declares the operation. `Operations` lists them all. `stat` and one way to read
+are required. With `list_tree`, `write` and `delete` too, every call and command works, because
+the host derives the rest. Guarantees cannot be detected, so `features` declares them.
+
+Paths
+    A path is relative to the URI's authority, has no leading slash added, and is literal: never
+    trim, normalise or expand it. A *prefix* names a directory: `""` or `"a/b/"`.
+
+Directories
+    By default a directory is whatever prefix holds entries. The host keeps an empty one by writing
+    an empty file called `"a/b/"`, which the plugin stores and lists like any other. A store with
+    directories of its own declares `real_directories`.
+
+Errors
+    Raise `FileNotFoundError` only when the thing is absent, and another `OSError` for any other
+    failure. The host fills in `errno` and the URI. Any other exception becomes a `PluginError`.
+    Pass an error through `retryable` if the same call may succeed later. Do not retry yourself.
+
+Threads
+    Methods block. With `max_concurrency = 1`, the default, the constructor and every call run on
+    one thread, one at a time. The host owns threads, buffers and retries. After `fork` the child
+    gets a new instance, unless the plugin declares `fork_safe`.
+
+Versions of the contract
+    A minor version only adds operations, features, and fields with defaults.
+"""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from types import MappingProxyType
+from typing import Annotated, Any, BinaryIO, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import pluggy
+
+from modfs.errors import (
+    ConfigError,
+    InvalidURIError,
+    PluginError,
+    SourceChangedError,
+    UnsupportedOperationError,
+    os_error,
+)
+
+__all__ = [
+    "API",
+    "FEATURES",
+    "UNKNOWN_SIZE",
+    "Attributes",
+    "Backend",
+    "Checksum",
+    "ConfigError",
+    "DeclinedError",
+    "Entry",
+    "Hooks",
+    "InvalidURIError",
+    "LayerContext",
+    "Operations",
+    "Origin",
+    "Page",
+    "Part",
+    "PartLimits",
+    "PluginError",
+    "Reader",
+    "Secret",
+    "SourceChangedError",
+    "Table",
+    "TransferEvent",
+    "UnsupportedOperationError",
+    "Upload",
+    "WriteOptions",
+    "hookimpl",
+    "os_error",
+    "retryable",
+    "temporary_name",
+    "temporary_owner",
+]
+
+API = (1, 0)
+
+FEATURES: Mapping[str, str] = MappingProxyType(
+    {
+        "atomic_write": "a write that fails or is killed leaves the old content whole",
+        "durable_write": "a write with `options.durable` is on stable storage when it returns",
+        "exclusive_write": "with `options.exclusive`, exactly one racing write succeeds",
+        "conditional_write": "`options.if_version` is checked and written in one step",
+        "verified_write": "the store rejects bytes that do not match the `crc32` sent with them",
+        "append_in_place": "`open_writer` honours `options.append`",
+        "atomic_rename": "`rename` replaces its target in one step",
+        "real_directories": "directories exist on their own, and no path is both kinds",
+        "keeps_attributes": "the time and mode in `options.attributes` come back from `stat`",
+        "copies_across_authorities": "`copy` and `copy_part` honour `origin.authority`",
+        "fork_safe": "the instance and its open readers keep working in a forked child",
+    }
+)
+
+UNKNOWN_SIZE = -1
+"""The size of a file whose length shows only by reading it. Needs `open_reader`."""
+
+Secret: TypeAlias = Annotated[str, "secret"]
+"""The annotation of an option whose value must never be shown."""
+
+
+class Checksum(NamedTuple):
+    """A checksum of a whole file's content, as the store recorded it."""
+
+    algorithm: str
+    """`crc32`, `md5`, `sha1`, `sha256`, or `md5-parts`: the MD5 of the parts' MD5s."""
+    digest: str
+    """Lower-case hexadecimal. For `md5-parts`, `-` and the number of parts follow."""
+    certain: bool = True
+    """False for a value such as an ETag, where a match is evidence and a mismatch is not."""
+
+
+class Attributes(NamedTuple):
+    """What a copy keeps besides the bytes. A store ignores what it cannot hold."""
+
+    mtime_ns: int | None = None
+    """The content's own modification time, which may be older than `Entry.mtime_ns`."""
+    mode: int | None = None
+    """Permission bits, `0o777` at most."""
+    headers: tuple[tuple[str, str], ...] = ()
+    """`content-type`, `content-encoding`, `cache-control` and the like, named in lower case."""
+    metadata: tuple[tuple[str, str], ...] = ()
+    """The user's own pairs, without those that hold the time, the mode or a checksum."""
+
+
+class Entry(NamedTuple):
+    """A file or directory. Plugins fill `path` with a path, and users receive a full URI."""
+
+    path: str
+    """In a listing, a path that ends in `/` is a directory whatever `is_dir` says."""
+    size: int = 0
+    mtime_ns: int | None = None
+    """The store's own time. A listing and `stat` must give the same value."""
+    is_dir: bool = False
+    version: str | None = None
+    """Differs whenever the content differs. Give None unless that holds for an edit that keeps
+    the size and the time: a sync skips files by it."""
+    attributes: Attributes | None = None
+    """None where a listing does not carry them."""
+    checksums: tuple[Checksum, ...] = ()
+    link: str | None = None
+    """For a symbolic link, its text. The other fields describe what it leads to."""
+    special: bool = False
+    """Neither file nor directory: a pipe, a device, a socket, or a link that leads nowhere."""
+    settles_ns: int = 0
+    """For a `version` made of timestamps: the `time.time_ns()` at which their tick is over.
+    Until then another edit could leave the version as it is."""
+
+    @property
+    def name(self) -> str:
+        """The last component. A directory with an empty name (`a//` on S3) is called `/`."""
+        if self.path.endswith("//"):
+            return "/"
+        name = self.path.removesuffix("/").rpartition("/")[2]
+        if self.path[:7].lower() == "file://":
+            from urllib.parse import unquote
+
+            return unquote(name, errors="surrogateescape")
+        return name
+
+
+class Page(NamedTuple):
+    """One reply of `list_page`. `cursor` is None on the last page; any page may be empty."""
+
+    entries: Sequence[Entry]
+    cursor: str | None = None
+
+
+class Reader(NamedTuple):
+    """One version of a file, open for reading."""
+
+    entry: Entry
+    handle: Any = None
+    """Whatever the plugin needs in `read_at`."""
+    sequential: bool = False
+    """True if reads out of order are costly. The host then neither reads ahead nor in parallel."""
+
+
+class WriteOptions(NamedTuple):
+    """How to write. The host sets a field that names a feature only if the plugin declares it."""
+
+    size: int | None = None
+    """The exact length in `write`. In `open_writer` and `begin_upload`, a hint or None."""
+    exclusive: bool = False
+    """`exclusive_write`: raise `FileExistsError` if the path exists when publishing."""
+    if_version: str | None = None
+    """`conditional_write`: raise `SourceChangedError` unless this version is being replaced."""
+    append: bool = False
+    """`append_in_place`: add to the file, creating it if it is absent."""
+    durable: bool = False
+    """`durable_write`: reach stable storage before returning. A store may always do so."""
+    attributes: Attributes | None = None
+    crc32: int | None = None
+    """`zlib.crc32` of the whole content, where the host knows it."""
+    follow_link: bool = True
+    """If False, a symbolic link at the path is replaced and what it leads to is left alone."""
+    write_id: str | None = None
+    """Names one write and stays the same when it is retried. Always set for an exclusive or
+    conditional write, so that a retry can recognise its own first attempt."""
+
+
+class Origin(NamedTuple):
+    """The file that `copy` or `copy_part` reads, in the same store as the target."""
+
+    authority: str
+    entry: Entry
+
+
+class Upload(NamedTuple):
+    """A file being written in parts. It may be continued by another process."""
+
+    path: str
+    id: str
+    options: WriteOptions
+
+
+class Part(NamedTuple):
+    """A range of an `Upload`. Numbers start at 1, and parts arrive in any order."""
+
+    number: int
+    offset: int
+    size: int
+    crc32: int | None = None
+    token: str = ""
+    """Whatever `complete_upload` needs to know of a stored part, such as its ETag."""
+
+
+class PartLimits(NamedTuple):
+    """The sizes in which a store takes parts. Only the last part may be under `min_size`."""
+
+    min_size: int = 1
+    preferred_size: int = 8 * 2**20
+    """Also the size up to which a file goes in one `write`."""
+    max_size: int = 5 * 2**30
+    max_count: int = 10_000
+
+
+class DeclinedError(Exception):
+    """Raised by `copy`, `copy_part` or `rename`, having changed nothing: take the slow way."""
+
+
+class Backend:
+    """The base of every plugin. One instance serves one authority of one scheme.
+
+    The constructor takes the authority, then the scheme's options as keyword parameters. Their
+    annotations (`str`, `int`, `float`, `bool`, `Path`, `Literal`, `list`, `dict`, `Secret`, each
+    also `| None`) convert and check what users configure. The constructor may narrow the
+    attributes below, except `api`, on the instance.
+    """
+
+    api: ClassVar[tuple[int, int]]
+    """The contract's version that the plugin was written against, as a literal: `(1, 0)`."""
+    features: Set[str] = frozenset()
+    """The guarantees that hold, from `FEATURES`."""
+    max_concurrency: int | None = 1
+    """How many calls may run at once. None means any number."""
+    low_latency: bool = False
+    """True if calls take microseconds, so that overlapping them gains nothing."""
+    part_limits: PartLimits = PartLimits()
+
+    def __init__(self, authority: str) -> None:
+        self.authority = authority
+
+
+class Operations(Protocol):
+    """Every method that a `Backend` may define. Arguments are passed by position.
+
+    An operation that publishes a file returns its `Entry` if that comes at no cost, else None.
+    With `real_directories` it raises `FileNotFoundError` for a missing parent, which the host then
+    creates, `IsADirectoryError` onto a directory and `NotADirectoryError` under a file.
+    """
+
+    # Asking
+
+    def stat(self, path: str) -> Entry:
+        """Describe a file, or raise `FileNotFoundError`. Required.
+
+        With `real_directories`, also describe directories, `""` being the root.
+        """
+
+    def list_tree(self, prefix: str) -> Iterable[Entry]:
+        """Give every entry below `prefix`, at any depth, in any order, with its whole path.
+
+        Directories that hold files may be left out. A prefix that holds nothing gives nothing.
+        Derived from `list_page` or `list_dir`.
+        """
+
+    def list_dir(self, prefix: str) -> Iterable[Entry]:
+        """Give the files and directories directly below `prefix`, with their whole paths.
+
+        With `real_directories`, raise `FileNotFoundError` or `NotADirectoryError` as `os.scandir`
+        does. Without, give the directory's own marker too, if it has one.
+        Derived from `list_page` or `list_tree`.
+        """
+
+    def list_page(self, prefix: str, recursive: bool, cursor: str | None, limit: int) -> Page:
+        """Give up to `limit` entries of `list_tree` (if `recursive`) or `list_dir`.
+
+        `prefix` may end in the middle of a name. The host retries each page on its own.
+        """
+
+    def locate(self, path: str) -> tuple[str, str]:
+        """Give the store's identity and the path's one true spelling there, with no secret.
+
+        Two URIs name one file if both values are equal. The path need not exist.
+        By default the identity is made of the class, the authority and the options.
+        """
+
+    def folds_names(self, prefix: str) -> bool:
+        """Say whether names that differ in case or Unicode form are one name below `prefix`."""
+
+    # Reading: `read`, or `open_reader` with `read_at`, is required.
+
+    def read(self, path: str, offset: int, length: int | None) -> bytes:
+        """Give `length` bytes from `offset`, or all the rest if `length` is None.
+
+        Give fewer only at the end of the file. The host notices a replaced file through `stat`.
+        """
+
+    def read_file(self, path: str) -> tuple[Entry, bytes]:
+        """Give a whole file and the entry of that same version, in one request."""
+
+    def open_reader(self, path: str) -> Reader:
+        """Open the current version of a file. Needs `read_at`."""
+
+    def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
+        """Give exactly `length` bytes of the opened version, or raise `SourceChangedError`.
+
+        The range is never empty and lies inside the file. With `UNKNOWN_SIZE` it may pass the
+        end, and the answer is then short. Calls on one reader may overlap.
+        """
+
+    def read_into(self, reader: Reader, offset: int, buffer: memoryview) -> int:
+        """As `read_at`, filling `buffer` and giving the number of bytes."""
+
+    def close_reader(self, reader: Reader) -> None:
+        """Release a reader."""
+
+    def open_region(self, path: str) -> memoryview:
+        """Map a whole file into memory, read-only. Derived by reading it."""
+
+    def close_region(self, region: memoryview) -> None:
+        """Release a region. Views that the user still holds must stay valid."""
+
+    # Writing a whole file
+
+    def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
+        """Create or replace a file with the `options.size` bytes of `source`, which can seek.
+
+        If reading `source` raises, let the error through. Without `atomic_write` the host writes
+        under a temporary name and calls `rename`, where there is one.
+        """
+
+    # Writing a stream. Nothing shows under the name before `sync_writer` or `commit_writer`.
+
+    def open_writer(self, path: str, options: WriteOptions) -> Any:
+        """Start a file and give a handle. Needs `write_chunk`, `commit_writer`, `abort_writer`.
+
+        Calls on one handle never overlap. Derived from uploads in parts, or by spooling.
+        """
+
+    def write_chunk(self, writer: Any, data: memoryview) -> None:
+        """Take all of `data`, which is valid only during the call."""
+
+    def flush_writer(self, writer: Any) -> None:
+        """Pass on whatever the plugin buffers."""
+
+    def sync_writer(self, writer: Any) -> None:
+        """Publish all so far, durably, and stay open. Derived by committing and reopening."""
+
+    def prepare_writer(self, writer: Any) -> None:
+        """No more data follows: do all that can fail short of publishing, and free resources."""
+
+    def commit_writer(self, writer: Any) -> Entry | None:
+        """Publish the file and release the handle. If this raises, `abort_writer` follows."""
+
+    def abort_writer(self, writer: Any) -> None:
+        """Discard all since the last `sync_writer`, and release the handle."""
+
+    # Writing in parts, in parallel and resumably. Nothing shows before `complete_upload`.
+
+    def begin_upload(self, path: str, options: WriteOptions) -> str:
+        """Start an upload and give its id. Needs `upload_part`, `complete_upload`, `abort_upload`."""
+
+    def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
+        """Store the `part.size` bytes of `source`, which can seek. Give `part` with its token."""
+
+    def copy_part(self, upload: Upload, part: Part, origin: Origin) -> Part:
+        """Store the same range of `origin` without moving it through this process.
+
+        Give `part` with its token, and its `crc32` if the store tells it. Raise
+        `SourceChangedError` if `origin` is no longer that version. May raise `DeclinedError`.
+        """
+
+    def confirm_parts(self, upload: Upload, parts: Sequence[Part]) -> Iterable[Part]:
+        """Give those of `parts` that are still stored intact, so that an upload can resume.
+
+        Raise `FileNotFoundError` if the upload is gone.
+        """
+
+    def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry | None:
+        """Publish `parts`, which are in order, under `upload.options`."""
+
+    def abort_upload(self, upload: Upload) -> None:
+        """Discard an upload. One that is already gone is no error."""
+
+    def sync_files(self, paths: Sequence[str]) -> None:
+        """Make earlier writes, renames and new directories at `paths` durable, in one barrier.
+
+        Define it if writes without `options.durable` can be lost.
+        """
+
+    # Changing names
+
+    def delete(self, path: str) -> None:
+        """Remove a file or link. For an absent one, return or raise `FileNotFoundError`."""
+
+    def delete_many(self, paths: Sequence[str]) -> Mapping[str, OSError]:
+        """Remove up to 1,000 files and give the error of each that remains."""
+
+    def delete_version(self, path: str, version: str) -> None:
+        """Remove a file if it is still `version`, else raise `SourceChangedError`."""
+
+    def mkdir(self, path: str) -> None:
+        """Create one directory. With `real_directories`, fail as `os.mkdir` does."""
+
+    def rmdir(self, path: str) -> None:
+        """Remove an empty directory. With `real_directories`, fail as `os.rmdir` does."""
+
+    def rename(self, source: str, target: str) -> None:
+        """Move a file, replacing one at `target`. May raise `DeclinedError`.
+
+        With `real_directories`, move directories too, and fail as `os.replace` does.
+        """
+
+    def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry | None:
+        """As `write`, from `origin`, without moving the bytes through this process.
+
+        If `options.attributes` is None, keep the origin's. Raise `SourceChangedError` if `origin`
+        is no longer that version. May raise `DeclinedError`.
+        """
+
+    def set_attributes(self, path: str, attributes: Attributes) -> None:
+        """Change the time and mode of a file or directory, where they are not None."""
+
+    def read_link(self, path: str) -> str | None:
+        """Give a symbolic link's text, even if it leads nowhere, or None for any other entry."""
+
+    def make_link(self, path: str, text: str) -> None:
+        """Create a symbolic link, replacing a file or link at `path` in one step."""
+
+    # Housekeeping
+
+    def flush_caches(self) -> None:
+        """Forget whatever is cached."""
+
+    def close(self) -> None:
+        """Release connections. No call follows."""
+
+
+_Error = TypeVar("_Error", bound=OSError)
+
+
+def retryable(error: _Error, *, throttled: bool = False) -> _Error:
+    """Mark `error` as passing, and give it back: `raise retryable(TimeoutError(...))`.
+
+    Mark it only if repeating the call is safe even though the first attempt may have taken effect.
+    `throttled` says that the store is overloaded, and makes the host send fewer calls at once.
+    """
+    vars(error).update(retryable=True, throttled=throttled)
+    return error
+
+
+_TEMPORARY_NAME = re.compile(r"\.modfs-([0-9a-f]{16}(?:-[0-9a-f]+)*)\.tmp")
+
+
+def temporary_name(write_id: str | None = None) -> str:
+    """Give the name under which to stage a write. Listings hide it and a sync never copies it.
+
+    A `write_id` is 16 hexadecimal digits, optionally followed by groups of `-` and more digits.
+    """
+    return f".modfs-{write_id or secrets.token_hex(8)}.tmp"
+
+
+def temporary_owner(name: str) -> str | None:
+    """Give the `write_id` in a name made by `temporary_name`, or None for any other name."""
+    match = _TEMPORARY_NAME.fullmatch(name)
+    return match[1] if match else None
+
+
+Table: TypeAlias = Mapping[str, Callable[..., Any]]
+"""A backend's native operations by name, bound to the instance."""
+
+
+class LayerContext(NamedTuple):
+    """The backend that a layer is asked to wrap."""
+
+    scheme: str
+    authority: str
+    settings: Mapping[str, Any]
+    """The scheme's `read_only`, `retries` and `max_concurrency`."""
+
+
+class TransferEvent(NamedTuple):
+    """One thing that a copy, move or sync did, or in a dry run would do."""
+
+    action: str
+    """`copy`, `move`, `skip`, `delete`, `mkdir`, `link` or `fail`."""
+    source: str | None
+    target: str | None
+    size: int = 0
+    reason: str = ""
+    """Why the action was taken, or for `fail` what went wrong."""
+    error: BaseException | None = None
+    dry_run: bool = False
+
+
+hookimpl = pluggy.HookimplMarker("modfs")
+_hookspec = pluggy.HookspecMarker("modfs")
+
+
+class Hooks:
+    """What a module in the entry point group `modfs.hooks` may implement, under `@hookimpl`."""
+
+    @_hookspec(firstresult=True)
+    def modfs_resolve_scheme(self, scheme: str) -> type[Backend] | None:
+        """Give the class for a scheme, or None. Asked after `register` and entry points."""
+
+    @_hookspec
+    def modfs_wrap_backend(self, table: Table, context: LayerContext) -> Table | None:
+        """Give a table to use in place of `table`, or None to leave it.
+
+        Each layer receives the result of the one before, and the host derives from the last. An
+        operation that is left out counts as undefined, so drop those that would bypass the layer.
+        """
+
+    @_hookspec
+    def modfs_transfer_event(self, event: TransferEvent) -> None:
+        """Observe a transfer. Calls for one transfer never overlap."""

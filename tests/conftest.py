@@ -1,0 +1,25 @@
+"""Every test runs cut off from the user's own configuration, cache and cloud credentials."""
+
+import os
+
+import pytest
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            inherited = name.startswith(("AWS_", "AZURE_", "GOOGLE_", "MODFS_", "SSH_AUTH"))
+            if inherited or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", str(home / "aws-config"))
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(home / "aws-credentials"))
+        # A test that forgets its endpoint meets a closed loopback port, not AWS.
+        patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+        yield
