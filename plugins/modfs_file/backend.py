@@ -1,0 +1,151 @@
+"""The operations of the `file` scheme. Paths are absolute, less their leading slash."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from modfs.plugin import (
+    Attributes,
+    Backend,
+    Entry,
+    InvalidURIError,
+    Origin,
+    Part,
+    Reader,
+    Upload,
+    WriteOptions,
+)
+from modfs_file import copying, durability, entries, metadata, names, reading, uploads, writers
+
+
+class FileBackend(Backend):
+    """Files on this machine."""
+
+    api = (1, 0)
+    features = frozenset(
+        {
+            "append_in_place",
+            "atomic_rename",
+            "atomic_write",
+            "conditional_write",
+            "copies_across_authorities",
+            "durable_write",
+            "exclusive_write",
+            "fork_safe",
+            "keeps_attributes",
+            "real_directories",
+        }
+    )
+    max_concurrency = None
+    low_latency = True
+
+    def __init__(self, authority: str) -> None:
+        if authority.lower() not in ("", "localhost"):
+            raise InvalidURIError(
+                f"A file URI cannot name the host {authority!r}: write file:///absolute/path, "
+                "with three slashes, or a plain path"
+            )
+        super().__init__(authority)
+
+    def stat(self, path: str) -> Entry:
+        return entries.stat(path)
+
+    def list_dir(self, prefix: str) -> Iterator[Entry]:
+        return entries.list_dir(prefix)
+
+    def locate(self, path: str) -> tuple[str, str]:
+        return f"file:{names.machine_identity()}", names.true_spelling("/" + path)[1:]
+
+    def folds_names(self, prefix: str) -> bool:
+        return names.folds_names("/" + prefix)
+
+    def read_file(self, path: str) -> tuple[Entry, bytes]:
+        return reading.read_file(path)
+
+    def open_reader(self, path: str) -> Reader:
+        return reading.open_reader(path)
+
+    def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
+        handle: reading.Version | reading.Stream = reader.handle
+        return handle.read(offset, length)
+
+    def read_into(self, reader: Reader, offset: int, buffer: memoryview) -> int:
+        handle: reading.Version | reading.Stream = reader.handle
+        return handle.read_into(offset, buffer)
+
+    def close_reader(self, reader: Reader) -> None:
+        reading.close_reader(reader)
+
+    def open_region(self, path: str) -> memoryview:
+        return reading.open_region(path)
+
+    def close_region(self, region: memoryview) -> None:
+        reading.close_region(region)
+
+    def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
+        return writers.write(path, source, options)
+
+    def open_writer(self, path: str, options: WriteOptions) -> writers.Writer:
+        return writers.open_writer(path, options)
+
+    def write_chunk(self, writer: writers.Writer, data: memoryview) -> None:
+        writer.write(data)
+
+    def sync_writer(self, writer: writers.Writer) -> None:
+        writer.sync()
+
+    def prepare_writer(self, writer: writers.Writer) -> None:
+        writer.prepare()
+
+    def commit_writer(self, writer: writers.Writer) -> Entry | None:
+        return writer.commit()
+
+    def abort_writer(self, writer: writers.Writer) -> None:
+        writer.abort()
+
+    def begin_upload(self, path: str, options: WriteOptions) -> str:
+        return uploads.begin(path, options)
+
+    def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
+        return uploads.store_part(upload, part, source)
+
+    def copy_part(self, upload: Upload, part: Part, origin: Origin) -> Part:
+        return uploads.copy_part(upload, part, origin.entry)
+
+    def confirm_parts(self, upload: Upload, parts: Sequence[Part]) -> list[Part]:
+        return uploads.confirm_parts(upload, parts)
+
+    def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry | None:
+        return uploads.complete(upload, parts)
+
+    def abort_upload(self, upload: Upload) -> None:
+        uploads.abort(upload)
+
+    def sync_files(self, paths: Sequence[str]) -> None:
+        durability.sync_files(["/" + path for path in paths])
+
+    def delete(self, path: str) -> None:
+        names.delete("/" + path)
+
+    def mkdir(self, path: str) -> None:
+        os.mkdir("/" + path)
+
+    def rmdir(self, path: str) -> None:
+        os.rmdir("/" + path)
+
+    def rename(self, source: str, target: str) -> None:
+        names.rename("/" + source, "/" + target)
+
+    def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry | None:
+        return copying.copy(origin.entry, path, options)
+
+    def set_attributes(self, path: str, attributes: Attributes) -> None:
+        metadata.set_attributes("/" + path, attributes)
+
+    def read_link(self, path: str) -> str | None:
+        return names.read_link("/" + path)
+
+    def make_link(self, path: str, text: str) -> None:
+        names.make_link("/" + path, text)

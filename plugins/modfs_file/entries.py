@@ -1,0 +1,109 @@
+"""Describing what is on disk: entries, versions, and the tick of their timestamps."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Iterator
+from stat import S_ISDIR, S_ISLNK, S_ISREG
+
+from modfs.plugin import UNKNOWN_SIZE, Attributes, Entry
+
+FINE_TICK_NS = 20_000_000
+"""The kernel's slowest clock tick, plus the 10 ms to which exFAT rounds."""
+COARSE_TICK_NS = 2_000_000_000 + FINE_TICK_NS
+"""FAT counts in steps of two seconds; HFS+, ext3 and some network filesystems in steps of one."""
+
+_CLOCK_REALTIME_COARSE = 5  # The clock with which Linux stamps files.
+_NOMINAL_SIZES = (0, os.sysconf("SC_PAGE_SIZE"))
+_LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+
+
+def version_of(status: os.stat_result) -> str:
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
+
+
+def settles_ns(status: os.stat_result) -> int:
+    changed = status.st_ctime_ns
+    return changed + (FINE_TICK_NS if changed % 1_000_000_000 else COARSE_TICK_NS)
+
+
+def is_in_tick(entry: Entry) -> bool:
+    """Say whether the kernel's clock has yet to pass the file's last change."""
+    if sys.platform != "linux":
+        return False
+    changed = entry.settles_ns - FINE_TICK_NS
+    return 0 <= changed - time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) <= FINE_TICK_NS
+
+
+def wait_out_tick(entry: Entry) -> None:
+    """Wait the few milliseconds after which any further edit must show in the version."""
+    while is_in_tick(entry):
+        time.sleep(0.001)
+
+
+def is_generated(file: str, status: os.stat_result) -> bool:
+    """Say whether a regular file is made up as it is read, like those in /proc and /sys."""
+    return (
+        not status.st_blocks and status.st_size in _NOMINAL_SIZES and _has_no_storage(file, status)
+    )
+
+
+def _has_no_storage(file: str, status: os.stat_result) -> bool:
+    try:
+        return not os.statvfs(file).f_blocks and os.stat(file).st_dev == status.st_dev
+    except FileNotFoundError:
+        return False
+
+
+def describe(path: str, status: os.stat_result, link: str | None = None) -> Entry:
+    mode = status.st_mode
+    mtime_ns = status.st_mtime_ns
+    attributes = Attributes(mtime_ns, mode & 0o777)
+    if S_ISREG(mode) and (status.st_blocks or not is_generated("/" + path, status)):
+        version = version_of(status)
+        size, settles = status.st_size, settles_ns(status)
+        return Entry(path, size, mtime_ns, False, version, attributes, (), link, False, settles)
+    if S_ISDIR(mode):
+        return Entry(path, 0, mtime_ns, True, None, attributes, (), link)
+    return Entry(path, UNKNOWN_SIZE, mtime_ns, False, None, attributes, (), link, not S_ISREG(mode))
+
+
+def stat(path: str) -> Entry:
+    status = os.lstat("/" + path)
+    if S_ISLNK(status.st_mode):
+        return _describe_link(path, status, _LEADS_NOWHERE)
+    return describe(path, status)
+
+
+def list_dir(prefix: str) -> Iterator[Entry]:
+    # Through a descriptor, the kernel looks up one name for each entry instead of a whole path.
+    directory = os.open("/" + prefix, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with os.scandir(directory) as children:
+            for child in children:
+                path = prefix + child.name
+                try:
+                    status = child.stat(follow_symlinks=False)
+                    if S_ISLNK(status.st_mode):
+                        # A link into a closed directory is itself in plain view.
+                        entry = _describe_link(path, status, (*_LEADS_NOWHERE, errno.EACCES))
+                    else:
+                        entry = describe(path, status)
+                except FileNotFoundError:
+                    continue
+                yield entry
+    finally:
+        os.close(directory)
+
+
+def _describe_link(path: str, own: os.stat_result, dead_ends: tuple[int, ...]) -> Entry:
+    text = os.readlink("/" + path)
+    try:
+        return describe(path, os.stat("/" + path), text)
+    except OSError as error:
+        if error.errno not in dead_ends:
+            raise
+    return Entry(path, 0, own.st_mtime_ns, link=text, special=True)

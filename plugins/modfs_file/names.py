@@ -1,0 +1,137 @@
+"""Names on disk: changing them, and telling when two of them are one."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import functools
+import itertools
+import os
+import sys
+from stat import S_ISDIR
+
+from modfs.plugin import DeclinedError, os_error, temporary_name
+from modfs_file.targets import look
+
+
+def delete(file: str) -> None:
+    try:
+        os.unlink(file)
+    except PermissionError:
+        if S_ISDIR(os.lstat(file).st_mode):  # macOS answers EPERM.
+            raise os_error(errno.EISDIR) from None
+        raise
+
+
+def rename(source: str, target: str) -> None:
+    status = os.lstat(source)
+    if status.st_nlink > 1 and not S_ISDIR(status.st_mode) and _are_two_links(source, target):
+        os.unlink(source)  # The system's rename would succeed and leave both.
+        return
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            raise DeclinedError from None
+        if error.errno == errno.EEXIST:  # XFS's word for it.
+            raise os_error(errno.ENOTEMPTY) from None
+        raise
+
+
+def _are_two_links(first: str, second: str) -> bool:
+    """Say whether two paths are separate names of one file, and not two spellings of one name."""
+    if not _same_entry(first, second):
+        return False
+    first_directory, first_name = os.path.split(first)
+    second_directory, second_name = os.path.split(second)
+    if not os.path.samefile(first_directory, second_directory):
+        return True
+    return len({first_name, second_name}.intersection(os.listdir(first_directory))) == 2
+
+
+def _same_entry(first: str, second: str) -> bool:
+    try:
+        return os.path.samestat(os.lstat(first), os.lstat(second))
+    except OSError:
+        return False
+
+
+def read_link(file: str) -> str | None:
+    try:
+        return os.readlink(file)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        return None
+
+
+def make_link(file: str, text: str) -> None:
+    try:
+        os.symlink(text, file)
+    except FileExistsError:
+        staged = os.path.join(os.path.dirname(file), temporary_name())
+        os.symlink(text, staged)
+        try:
+            os.rename(staged, file)
+        except BaseException:
+            os.unlink(staged)
+            raise
+
+
+@functools.cache
+def machine_identity() -> str:
+    """Give a name for this machine that outlasts a restart."""
+    import hashlib
+
+    # Host names repeat, and containers share their image's id, which is not to be shown.
+    identity = os.fsencode(os.uname().nodename)
+    with contextlib.suppress(OSError), open("/etc/machine-id", "rb") as file:
+        identity += file.read()
+    return hashlib.sha256(b"modfs" + identity).hexdigest()[:16]
+
+
+def true_spelling(file: str) -> str:
+    """Resolve links, and spell each existing name as its directory does."""
+    spelled = "/"
+    for name in os.path.realpath(file).split("/"):
+        spelled = os.path.join(spelled, _stored_name(spelled, name))
+    return spelled
+
+
+def _stored_name(directory: str, name: str) -> str:
+    file = os.path.join(directory, name)
+    other = os.path.join(directory, name.swapcase())
+    may_fold = _same_entry(other, file) if other != file else not name.isascii()
+    if may_fold:
+        with contextlib.suppress(OSError):
+            names = os.listdir(directory)
+            if name not in names:
+                return next((n for n in names if _same_entry(f"{directory}/{n}", file)), name)
+    return name
+
+
+def folds_names(directory: str) -> bool:
+    while not os.path.isdir(directory):
+        directory = os.path.dirname(directory.rstrip("/")) or "/"
+    # What is there already usually tells, which spares a dry run from writing.
+    with contextlib.suppress(PermissionError), os.scandir(directory) as children:
+        for child in itertools.islice(children, 100):
+            if child.name.isascii() and child.name.swapcase() != child.name:
+                other = os.path.join(directory, child.name.swapcase())
+                if look(other) is None and look(child.path) is not None:
+                    return False
+                if (
+                    _same_entry(child.path, other)
+                    and child.stat(follow_symlinks=False).st_nlink < 2
+                ):
+                    return True
+    name = temporary_name()
+    probe = os.path.join(directory, name)
+    try:
+        os.close(os.open(probe, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    except OSError:
+        return sys.platform == "darwin"  # Nothing can be written here, so nothing can clash.
+    try:
+        return os.path.lexists(os.path.join(directory, name.upper()))
+    finally:
+        os.unlink(probe)

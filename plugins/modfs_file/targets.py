@@ -1,0 +1,90 @@
+"""Finding what a write would land on, and whether it may."""
+
+from __future__ import annotations
+
+import errno
+import os
+from stat import S_ISDIR, S_ISLNK, S_ISREG
+from typing import NamedTuple
+
+from modfs.plugin import SourceChangedError, WriteOptions, os_error
+from modfs_file.entries import is_generated, version_of
+
+_MOST_LINKS = 40  # As Linux.
+
+
+class Target(NamedTuple):
+    file: str
+    """The absolute path, after any links that are to be followed."""
+    status: os.stat_result | None
+    """What is there now."""
+    in_place: bool = False
+    """True for what cannot be replaced: a device, a pipe, a generated file, a descriptor."""
+    descriptor: int | None = None
+    """The open descriptor of this process that a path such as /dev/stdout names."""
+
+    @property
+    def directory(self) -> str:
+        return self.file[: self.file.rindex("/") + 1]
+
+
+def look(file: str) -> os.stat_result | None:
+    try:
+        return os.lstat(file)
+    except FileNotFoundError:
+        return None
+
+
+def resolve(path: str, follow_link: bool) -> Target:
+    file = "/" + path
+    for _ in range(_MOST_LINKS):
+        status = look(file)
+        if status is None:
+            return Target(file, None)
+        if (descriptor := _own_descriptor(file)) is not None:
+            return Target(file, status, True, descriptor)
+        mode = status.st_mode
+        if not S_ISLNK(mode):
+            in_place = is_generated(file, status) if S_ISREG(mode) else not S_ISDIR(mode)
+            return Target(file, status, in_place)
+        if not follow_link and file not in ("/dev/stdout", "/dev/stderr"):
+            return Target(file, status)
+        file = os.path.join(os.path.dirname(file), os.readlink(file))
+    raise os_error(errno.ELOOP)
+
+
+def _own_descriptor(file: str) -> int | None:
+    directory, _, name = file.rpartition("/")
+    if directory.endswith("/fd") and os.path.realpath(directory) == os.path.realpath("/dev/fd"):
+        return int(name) if name.isdecimal() else None
+    return None
+
+
+def claim(path: str, options: WriteOptions) -> Target:
+    """Resolve `path`, and fail now if the write is bound to be refused."""
+    target = resolve(path, options.follow_link and not options.exclusive)
+    status = target.status
+    if status is None:
+        if target.file.endswith("/"):
+            raise os_error(errno.EISDIR)
+    elif options.exclusive:
+        raise os_error(errno.EEXIST)
+    elif S_ISDIR(status.st_mode):
+        raise os_error(errno.EISDIR)
+    elif (
+        # A rename would not ask. A copy brings its own mode, and must update read-only mirrors.
+        options.attributes is None
+        and S_ISREG(status.st_mode)
+        and not os.access(target.file, os.W_OK, effective_ids=True)
+    ):
+        read_only = os.statvfs(target.file).f_flag & os.ST_RDONLY
+        raise os_error(errno.EROFS if read_only else errno.EACCES)
+    if options.if_version is not None:
+        check_version(status, options.if_version)
+    return target
+
+
+def check_version(status: os.stat_result | None, version: str) -> os.stat_result:
+    if status is None or version_of(status) != version:
+        raise SourceChangedError
+    return status

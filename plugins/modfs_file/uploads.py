@@ -1,0 +1,138 @@
+"""Writing in parts. All the state of an upload is its staged file, so any process can go on."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from modfs.plugin import (
+    Entry,
+    Part,
+    SourceChangedError,
+    Upload,
+    WriteOptions,
+    os_error,
+    temporary_name,
+    temporary_owner,
+)
+from modfs_file import writers
+from modfs_file.copying import copy_version
+from modfs_file.descriptors import CHUNK_SIZE, write_all
+from modfs_file.entries import describe
+from modfs_file.staging import StagedFile
+from modfs_file.targets import Target, claim, resolve
+
+
+def begin(path: str, options: WriteOptions) -> str:
+    upload_id = options.write_id or os.urandom(8).hex()
+    target = claim(path, options)
+    if target.in_place:
+        name = _staged_name(target, upload_id)
+        os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    else:
+        staged = StagedFile.create(target, options._replace(write_id=upload_id), named=True)
+        assert staged.descriptor is not None
+        os.close(staged.descriptor)
+    return upload_id
+
+
+def store_part(upload: Upload, part: Part, source: BinaryIO) -> Part:
+    from zlib_ng.zlib_ng import crc32
+
+    checksum = size = 0
+    with _opened(upload) as descriptor:
+        while size < part.size and (data := source.read(min(part.size - size, CHUNK_SIZE))):
+            size += write_all(descriptor, data, part.offset + size)
+            checksum = crc32(data, checksum)
+    if size != part.size:
+        raise SourceChangedError(f"The source gave {size} bytes instead of {part.size}")
+    if part.crc32 not in (None, checksum):
+        raise os_error(errno.EIO, "The bytes do not match the checksum sent with them")
+    return part._replace(crc32=checksum)
+
+
+def copy_part(upload: Upload, part: Part, origin: Entry) -> Part:
+    with _opened(upload) as descriptor:
+        copy_version(origin, descriptor, part.offset, part.offset + part.size)
+        # Without a checksum the part could not be confirmed after a crash.
+        return part._replace(crc32=_checksum(descriptor, part))
+
+
+def confirm_parts(upload: Upload, parts: Sequence[Part]) -> list[Part]:
+    with _opened(upload) as descriptor:
+        return [
+            part
+            for part in parts
+            if part.crc32 is not None and _checksum(descriptor, part) == part.crc32
+        ]
+
+
+def complete(upload: Upload, parts: Sequence[Part]) -> Entry | None:
+    size = sum(part.size for part in parts)
+    target = claim(upload.path, upload.options)
+    name = _staged_name(target, upload.id)
+    descriptor = os.open(name, os.O_RDWR | os.O_NOFOLLOW)
+    staged = StagedFile(target, upload.options, descriptor, name)
+    try:
+        stored = os.fstat(descriptor).st_size
+        if stored < size:
+            raise os_error(errno.EIO, "The staged file has lost parts; start the copy again")
+        if stored > size:
+            os.ftruncate(descriptor, size)
+        if target.in_place:
+            with open(descriptor, "rb", closefd=False) as source:
+                return writers.write(upload.path, source, upload.options._replace(size=size))
+        status = staged.publish()
+    except BaseException:
+        staged.name = None  # The parts stay until the upload is aborted.
+        raise
+    finally:
+        staged.release()
+    return status and describe(upload.path, status)
+
+
+def abort(upload: Upload) -> None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        os.unlink(_find(upload))
+
+
+def _staged_name(target: Target, upload_id: str) -> str:
+    name = temporary_name(upload_id)
+    if temporary_owner(name) != upload_id:
+        raise os_error(errno.ENOENT, "No such upload")
+    if target.in_place:
+        # A pipe takes bytes only in order, and /dev is no place to gather them.
+        import tempfile
+
+        return os.path.join(tempfile.gettempdir(), name)
+    return target.directory + name
+
+
+def _find(upload: Upload) -> str:
+    follow_link = upload.options.follow_link and not upload.options.exclusive
+    return _staged_name(resolve(upload.path, follow_link), upload.id)
+
+
+@contextlib.contextmanager
+def _opened(upload: Upload) -> Iterator[int]:
+    descriptor = os.open(_find(upload), os.O_RDWR | os.O_NOFOLLOW)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _checksum(descriptor: int, part: Part) -> int | None:
+    from zlib_ng.zlib_ng import crc32
+
+    checksum, offset, end = 0, part.offset, part.offset + part.size
+    while offset < end:
+        data = os.pread(descriptor, min(end - offset, CHUNK_SIZE), offset)
+        if not data:
+            return None
+        checksum = crc32(data, checksum)
+        offset += len(data)
+    return checksum
