@@ -1,0 +1,52 @@
+"""What a caller can ask of a transfer."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
+
+from modfs.plugin import TransferEvent
+from modfs.transfer.report import Progress
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+URI: TypeAlias = str | os.PathLike[str]
+Links: TypeAlias = Literal["keep", "follow", "skip"]
+
+
+class SyncOptions(TypedDict, total=False):
+    """The keyword options of `sync`. None stands for the default."""
+
+    exclude: str | Sequence[str] | None
+    """Patterns in gitignore's syntax, relative to the source."""
+    include: str | Sequence[str] | None
+    """Patterns that take back exclusions. With no exclusion, only what they match is copied."""
+    exclude_from: URI | Sequence[URI] | None
+    """Files of patterns to exclude."""
+    max_delete: int | None
+    """Delete nothing, and fail, if more files than this would go."""
+    allow_empty: bool
+    """Let an empty source empty the destination."""
+    quick: bool
+    """Take files of equal size and time to be equal."""
+    links: Links | None
+    """What to do with symbolic links in the source. The default is `keep`."""
+    jobs: int | None
+    """How many files and parts to move at once. The default suits the stores."""
+    bwlimit: float | None
+    """Bytes per second, for the whole transfer."""
+    progress: Callable[[Progress], object] | None
+    """Called up to ten times a second and once at the end, in the calling thread."""
+    on_event: Callable[[TransferEvent], object] | None
+    """Called for each action, in the calling thread."""
+    executor: Executor | None
+    """Whose workers move the bytes. It is not shut down."""
+
+
+class TransferOptions(SyncOptions, total=False):
+    """The keyword options of `copy` and `move`."""
+
+    dry_run: bool
+    """Report what would be done, and change nothing."""

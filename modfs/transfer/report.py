@@ -1,0 +1,49 @@
+"""What a transfer tells its caller: progress while it runs, and a report at the end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+MOST_FAILURES_KEPT = 1000
+
+
+class Failure(NamedTuple):
+    """One thing that a transfer could not do."""
+
+    uri: str
+    """With secrets masked."""
+    reason: str
+    error: BaseException
+
+
+@dataclass(slots=True)
+class Report:
+    """Counts of files and links. A dry run counts what it would do."""
+
+    copied: int = 0
+    skipped: int = 0
+    deleted: int = 0
+    """Removed from the destination. The sources of a move are not counted."""
+    failed: int = 0
+    bytes: int = 0
+    """The sizes of the copied files, added up."""
+    unverified: int = 0
+    """Copied files that only their length could vouch for."""
+    failures: list[Failure] = field(default_factory=list, repr=False)
+    """The first `MOST_FAILURES_KEPT`. Events tell of all."""
+
+
+class Progress(NamedTuple):
+    """Files to compare or copy. Those skipped at sight are only counted in `skipped`."""
+
+    files_done: int = 0
+    files_total: int = 0
+    bytes_done: int = 0
+    bytes_total: int = 0
+    """Leaves out streams of unknown length."""
+    skipped: int = 0
+    deleted: int = 0
+    failed: int = 0
+    scanning: bool = True
+    """While True, the totals may grow."""
