@@ -1,0 +1,101 @@
+"""Progress of a transfer: one redrawn line on a terminal, a plain line now and then in a log."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from modfs.cli.output import Output
+from modfs.cli.text import counted, duration, human_size
+
+if TYPE_CHECKING:
+    from modfs.transfer import Progress
+
+# A short transfer ends before it has to import rich.
+FIRST_DRAWING_SECONDS = 0.4
+FIRST_LOG_LINE_SECONDS = 5.0
+_LONGEST_LOG_GAP_SECONDS = 60.0
+_RATE_WINDOW_SECONDS = 10.0
+
+
+class Status(NamedTuple):
+    """Progress in words. A part that is not known yet is empty."""
+
+    fraction: float | None
+    bytes: str
+    files: str
+    rate: str
+    time_left: str
+    skipped: str
+    deleted: str
+    failed: str
+
+
+class Meter:
+    """Turns a transfer's counts into a `Status`, with the rate over the last few seconds."""
+
+    def __init__(self, started: float) -> None:
+        self._samples = deque([(started, 0, 0)])
+
+    def record(self, now: float, progress: Progress) -> None:
+        self._samples.append((now, progress.bytes_done, progress.files_done))
+        while len(self._samples) > 2 and now - self._samples[1][0] > _RATE_WINDOW_SECONDS:
+            self._samples.popleft()
+
+    def status(self, progress: Progress) -> Status:
+        (then, bytes_then, files_then), now = self._samples[0], self._samples[-1][0]
+        span = max(now - then, 1e-3)
+        byte_rate = max(progress.bytes_done - bytes_then, 0) / span
+        file_rate = (progress.files_done - files_then) / span
+        more = "+" if progress.scanning else ""
+        sized = 0 < progress.bytes_total >= progress.bytes_done
+        done, total, rate = (
+            (progress.bytes_done, progress.bytes_total, byte_rate)
+            if sized or progress.bytes_done
+            else (progress.files_done, progress.files_total, file_rate)
+        )
+        known = not progress.scanning and 0 < total >= done
+        of_bytes = f"/{human_size(progress.bytes_total)}{more}" if sized else ""
+        return Status(
+            fraction=done / total if known else None,
+            bytes=human_size(progress.bytes_done) + of_bytes,
+            files=f"{progress.files_done:,}/{counted(progress.files_total, 'file')}{more}",
+            rate=f"{human_size(byte_rate)}/s",
+            time_left=f"{duration((total - done) / rate)} left" if known and rate else "",
+            skipped=f"{progress.skipped:,} skipped" if progress.skipped else "",
+            deleted=f"{progress.deleted:,} deleted" if progress.deleted else "",
+            failed=f"{progress.failed:,} failed" if progress.failed else "",
+        )
+
+
+class ProgressDisplay:
+    """Shows the counts that `update` is given, as often as suits standard error."""
+
+    def __init__(self, output: Output, *, may_draw: bool) -> None:
+        self._output = output
+        self._draws = may_draw and output.messages_on_terminal and os.getenv("TERM") != "dumb"
+        self._draw: Callable[[Status], str] | None = None
+        self._started = time.monotonic()
+        self._meter = Meter(self._started)
+        self._due = FIRST_DRAWING_SECONDS if self._draws else FIRST_LOG_LINE_SECONDS
+
+    def update(self, progress: Progress) -> None:
+        now = time.monotonic()
+        self._meter.record(now, progress)
+        elapsed = now - self._started
+        if elapsed < self._due:
+            return
+        status = self._meter.status(progress)
+        if not self._draws:
+            self._due = elapsed + min(elapsed, _LONGEST_LOG_GAP_SECONDS)
+            percent = "" if status.fraction is None else f"{int(status.fraction * 100)}%"
+            self._output.message("Progress: " + ", ".join(filter(None, (percent, *status[1:]))))
+            return
+        if self._draw is None:
+            from modfs.cli.drawing import StatusPainter
+
+            self._draw = StatusPainter().draw
+        self._output.show_status(self._draw(status))
