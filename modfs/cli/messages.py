@@ -1,0 +1,74 @@
+"""An error as one line: the URI, the cause and the cure."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+from collections.abc import Mapping
+
+from modfs.errors import ModfsError, SourceChangedError
+from modfs.host.uri import redact
+
+_URI_IN_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://\S+")
+
+_CHECK_CONNECTION = "Check the endpoint and the network"
+_FREE_SPACE = "Free some space and run the command again"
+_CURES = {
+    errno.ENOENT: "Check the name with modfs ls",
+    errno.ENOTDIR: "Part of the path is a file: check it with modfs ls",
+    errno.EISDIR: "Name a file",
+    errno.EEXIST: "Choose another name, or remove it first",
+    errno.ENOTEMPTY: "Choose another name, or remove it first",
+    errno.EACCES: "Check its permissions and your credentials",
+    errno.EPERM: "Check its permissions and your credentials",
+    errno.EROFS: "Write somewhere else",
+    errno.ENOSPC: _FREE_SPACE,
+    errno.EDQUOT: _FREE_SPACE,
+    errno.EFBIG: "Raise the limit on file size, or write somewhere else",
+    errno.ENAMETOOLONG: "Choose a shorter name",
+    errno.ELOOP: "Mend the link",
+    errno.EMFILE: "Lower --jobs, or raise ulimit -n",
+    errno.ECONNREFUSED: _CHECK_CONNECTION,
+    errno.ECONNRESET: _CHECK_CONNECTION,
+    errno.EHOSTUNREACH: _CHECK_CONNECTION,
+    errno.ENETUNREACH: _CHECK_CONNECTION,
+    errno.ETIMEDOUT: _CHECK_CONNECTION,
+}
+
+
+def describe(
+    error: BaseException, uri: str | None = None, cures: Mapping[int, str] | None = None
+) -> str:
+    """Word `error`. `uri` is what the command was working on, should the error not say."""
+    if isinstance(error, OSError):
+        uri = error.filename if isinstance(error.filename, str) else uri
+        cause = error.strerror or str(error) or type(error).__name__
+    elif isinstance(error, ModfsError):
+        cause = str(error)
+    else:
+        cause = f"Unexpected {type(error).__name__}: {error}. --debug shows where it arose"
+    return failure_line(uri, cause, error, cures)
+
+
+def failure_line(
+    uri: str | None, cause: str, error: BaseException | None, cures: Mapping[int, str] | None = None
+) -> str:
+    cause = re.sub(r"\s*\n\s*", " ", cause.strip())
+    if cure := _cure(cause, error, {**_CURES, **(cures or {})}):
+        cause = f"{cause.removesuffix('.')}. {cure}"
+    shown = redact(uri) if uri else ""
+    return f"{shown}: {cause}" if shown and not cause.startswith(f"{shown}: ") else cause
+
+
+def _cure(cause: str, error: BaseException | None, cures: Mapping[int, str]) -> str | None:
+    if isinstance(error, SourceChangedError):
+        return "Run the command again"
+    # A cause in a plugin's own words carries its own cure.
+    if isinstance(error, OSError) and error.errno and cause.endswith(os.strerror(error.errno)):
+        return cures.get(error.errno)
+    return None
+
+
+def without_secrets(text: str) -> str:
+    return _URI_IN_TEXT.sub(lambda match: redact(match[0]), text)

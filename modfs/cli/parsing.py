@@ -1,0 +1,118 @@
+"""What all commands share in click: examples in the help, common options and argument types."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+
+def _enable_debug(context: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given and not context.resilient_parsing:
+        context.obj.enable_debug()
+
+
+def _enable_stats(context: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given and not context.resilient_parsing:
+        context.obj.wants_stats = True
+
+
+def _show_help(context: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given and not context.resilient_parsing:
+        for line in context.get_help().splitlines():
+            context.obj.output.line(line)
+        context.exit()
+
+
+class Command(click.Command):
+    """Takes `--debug` and `--stats`, so that they work before and after the command's name."""
+
+    def __init__(self, *args: Any, examples: str, **settings: Any) -> None:
+        super().__init__(*args, add_help_option=False, **settings)
+        self.examples = examples
+        self.context_settings.update(max_content_width=100)
+        short_help = [] if any("-h" in param.opts for param in self.params) else ["-h"]
+        for names, callback, text in (
+            (["--stats"], _enable_stats, "Show the calls made to each store, at the end."),
+            (["--debug"], _enable_debug, "Show tracebacks and modfs's log."),
+            ([*short_help, "--help"], _show_help, "Show this help."),
+        ):
+            self.params.append(
+                click.Option(
+                    names,
+                    is_flag=True,
+                    is_eager=True,
+                    expose_value=False,
+                    callback=callback,
+                    help=text,
+                )
+            )
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            error.ctx = error.ctx or ctx
+            raise
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            for example in self.examples.strip().splitlines():
+                formatter.write(f"  {example.strip()}\n")
+
+
+class Group(Command, click.Group):
+    command_class = Command
+
+
+class URIType(click.ParamType):
+    name = "uri"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not value:
+            self.fail("it is empty. Is a shell variable unset?", param, ctx)
+        return value
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        from modfs.cli.completing import complete_uri
+
+        return complete_uri(ctx.obj, incomplete)
+
+
+class SizeType(click.ParamType):
+    """Bytes, as in `10M`. `K` and `KiB` are 1,024, and `KB` is 1,000, as in coreutils."""
+
+    name = "size"
+    _FORM = r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgtp])(ib|i|b)?|b)?"
+
+    def __init__(self, suffix: str = "") -> None:
+        self._suffix = suffix
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        match = re.fullmatch(self._FORM, value.strip().lower().removesuffix(self._suffix))
+        if not match:
+            self.fail(f"{value} is not a size. Write one like 500K, 20M or 1.5G.", param, ctx)
+        number, unit, style = match.groups()
+        power = "kmgtp".index(unit) + 1 if unit else 0
+        size: int = round(float(number) * (1000 if style == "b" else 1024) ** power)
+        if size < 1:
+            self.fail("it must be at least one byte.", param, ctx)
+        return size
+
+
+URI = URIType()
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+human_option = click.option("-h", "--human", is_flag=True, help="Show sizes in KiB, MiB and GiB.")
+dry_run_option = click.option(
+    "-n", "--dry-run", is_flag=True, help="Say what would be done, and change nothing."
+)
+glob_option = click.option(
+    "--glob", "globbing", is_flag=True, help="Expand * ? [] and ** in the sources."
+)

@@ -1,0 +1,151 @@
+"""What a person or a script is told while cp, mv, sync or rm runs, and when it ends."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from modfs.cli.output import OutputError, results_are_piped
+from modfs.cli.progress import ProgressDisplay
+from modfs.cli.session import Session
+from modfs.cli.text import counted, duration, human_size, quoted
+from modfs.errors import TransferError
+from modfs.transfer import Progress, Report
+
+if TYPE_CHECKING:
+    from modfs.plugin import TransferEvent
+
+_FAILURES_NAMED_IN_SUMMARY = 3
+
+
+class Reporter:
+    def __init__(
+        self,
+        session: Session,
+        verb: str,
+        *,
+        dry_run: bool,
+        as_json: bool,
+        quiet: bool,
+        verbose: bool,
+    ) -> None:
+        """`verb` is `copied` or `moved`."""
+        if quiet and verbose:
+            raise click.UsageError("--quiet and --verbose contradict each other")
+        self._session = session
+        self._verb = verb
+        self._dry_run = dry_run
+        self._as_json = as_json
+        self._quiet = quiet
+        self._verbose = verbose
+        self._lists_actions = as_json or verbose or (dry_run and not quiet)
+        self._failures_shown: set[str] = set()
+        self._lost_output: OutputError | None = None
+        self._started = time.monotonic()
+        # A pager or `jq` at the pipe's end draws on the same terminal.
+        may_draw = not (self._lists_actions and results_are_piped())
+        self._display = ProgressDisplay(session.output, may_draw=may_draw)
+
+    def run(self, transfer: Callable[[], Report], cures: Mapping[int, str] | None = None) -> None:
+        """Run `transfer`, which was given `on_event` and `on_progress`, and sum it up."""
+        try:
+            report = transfer()
+        except KeyboardInterrupt as interrupt:
+            self._note_interrupt(getattr(interrupt, "report", None) or Report())
+            raise
+        except (OutputError, click.UsageError):
+            raise
+        except TransferError as error:
+            report = error.report or Report()
+            if not report.failed or not self._session.failed:
+                self._session.fail(error)
+            report.failed = report.failed or 1
+        except Exception as error:
+            self._session.fail(error, cures=cures)
+            report = Report(failed=1)
+        self._finish(report)
+
+    def on_progress(self, progress: Progress) -> None:
+        if self._lists_actions:
+            self._print(self._session.output.flush)
+        if not self._quiet:
+            self._display.update(progress)
+
+    def on_event(self, event: TransferEvent) -> None:
+        if event.action == "fail":
+            from modfs.cli.messages import failure_line
+
+            line = failure_line(event.source or event.target, event.reason, event.error)
+            self._session.complain(line, event.error)
+        if not self._lists_actions or (event.action == "skip" and not self._verbose):
+            return
+        if self._as_json:
+            self._print(self._session.output.record, _event_record(event))
+        elif event.action != "fail":
+            self._print(self._session.output.line, _event_line(event))
+
+    def _print(self, printer: Callable[..., None], *arguments: Any) -> None:
+        """Only a dry run stops when its output is lost: `| head` must not halve a transfer."""
+        try:
+            printer(*arguments)
+        except OutputError as error:
+            if self._dry_run:
+                raise
+            self._lost_output = self._lost_output or error
+
+    def _note_interrupt(self, report: Report) -> None:
+        self._session.done_so_far = self._summary(report)
+        if not self._dry_run:
+            self._session.done_so_far += ". Run the same command to continue"
+        if self._as_json:
+            self._print(self._session.output.record, _counts(report))
+
+    def _finish(self, report: Report) -> None:
+        if self._as_json:
+            self._print(self._session.output.record, _counts(report))
+        self._print(self._session.output.flush)
+        did_something = report.copied or report.skipped or report.deleted or report.failed > 1
+        if not self._quiet and (did_something or not report.failed):
+            self._session.say(self._summary(report))
+        if self._lost_output and not self._lost_output.reader_left:
+            raise self._lost_output
+
+    def _summary(self, report: Report) -> str:
+        parts = [f"{counted(report.copied, 'file')} {self._verb} ({human_size(report.bytes)})"]
+        parts += [
+            f"{count:,} {word}"
+            for count, word in (
+                (report.unverified, "unverified"),
+                (report.skipped, "skipped"),
+                (report.deleted, "deleted"),
+                (report.failed, "failed"),
+            )
+            if count
+        ]
+        if self._dry_run:
+            summary = "Dry run, nothing was changed. Planned: " + ", ".join(parts)
+        else:
+            summary = f"{', '.join(parts)} in {duration(time.monotonic() - self._started)}"
+        if named := [failure.uri for failure in report.failures[:_FAILURES_NAMED_IN_SUMMARY]]:
+            others = report.failed - len(named)
+            summary += f". Failed: {', '.join(named)}" + (f" and {others:,} more" if others else "")
+        return summary
+
+
+def _counts(report: Report) -> dict[str, int]:
+    names = ("copied", "skipped", "deleted", "failed", "bytes")
+    return {name: getattr(report, name) for name in names}
+
+
+def _event_record(event: TransferEvent) -> dict[str, object]:
+    names = ("action", "source", "target", "size", "reason", "dry_run")
+    return {name: getattr(event, name) for name in names}
+
+
+def _event_line(event: TransferEvent) -> str:
+    action = f"would {event.action}" if event.dry_run else event.action
+    uris = " -> ".join(quoted(uri) for uri in (event.source, event.target) if uri)
+    return f"{action} {uris}" + (f"  ({event.reason})" if event.reason else "")

@@ -1,0 +1,114 @@
+"""The options that cp, mv and sync share, and how they reach the engine."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from modfs.cli.parsing import URI, SizeType, dry_run_option, json_option
+from modfs.cli.reporting import Reporter
+from modfs.cli.session import Session
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from modfs.transfer import Report
+
+MOST_JOBS = 1024
+MOST_PROCESSES = 256
+
+_Function = TypeVar("_Function", bound=Callable[..., None])
+
+_OPTIONS = (
+    dry_run_option,
+    click.option(
+        "--exclude",
+        multiple=True,
+        metavar="PATTERN",
+        help="Leave out what matches, in gitignore's syntax. May be repeated.",
+    ),
+    click.option(
+        "--include",
+        multiple=True,
+        metavar="PATTERN",
+        help="Take back an exclusion. With no exclusion, take only what matches.",
+    ),
+    click.option(
+        "--exclude-from",
+        multiple=True,
+        type=URI,
+        metavar="FILE",
+        help="Read patterns to exclude from FILE.",
+    ),
+    click.option(
+        "--links",
+        type=click.Choice(["keep", "follow", "skip"]),
+        help="What to do with symbolic links. The default is keep.",
+    ),
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(1, MOST_JOBS),
+        metavar="N",
+        help="Move N files or parts at once. The default suits the stores.",
+    ),
+    click.option(
+        "--bwlimit",
+        type=SizeType("/s"),
+        metavar="RATE",
+        help="Move at most RATE bytes a second, such as 20M.",
+    ),
+    click.option(
+        "--processes",
+        type=click.IntRange(1, MOST_PROCESSES),
+        metavar="N",
+        help="Move the bytes in N worker processes.",
+    ),
+    click.option("--dask", metavar="ADDRESS", help="Move the bytes on a Dask cluster's workers."),
+    click.option("-q", "--quiet", is_flag=True, help="Report failures only."),
+    click.option("-v", "--verbose", is_flag=True, help="Print each action and its reason."),
+    json_option,
+)
+
+
+def transfer_options(function: _Function) -> _Function:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def run_transfer(
+    session: Session,
+    transfer: Callable[..., Report],
+    options: dict[str, Any],
+    verb: str = "copied",
+    cures: Mapping[int, str] | None = None,
+) -> None:
+    """Call `transfer` with the engine's keywords for a command's `options`, and report on it."""
+    style = {name: options.pop(name) for name in ("as_json", "quiet", "verbose")}
+    reporter = Reporter(session, verb, dry_run=options["dry_run"], **style)
+    processes, dask = options.pop("processes"), options.pop("dask")
+    if processes and dask is not None:
+        raise click.UsageError("Choose one of --processes and --dask")
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+
+    def start() -> Report:
+        with _executor(processes, dask) as executor:
+            if executor is not None:
+                given["executor"] = executor
+            return transfer(on_event=reporter.on_event, progress=reporter.on_progress, **given)
+
+    reporter.run(start, cures)
+
+
+def _executor(
+    processes: int | None, dask: str | None
+) -> contextlib.AbstractContextManager[Executor | None]:
+    if not processes and dask is None:
+        return contextlib.nullcontext()
+    from modfs.cli import workers
+
+    return workers.process_pool(processes) if processes else workers.dask_cluster(dask or "")
