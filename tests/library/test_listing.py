@@ -122,7 +122,9 @@ def test_glob_matches_what_the_standard_library_matches(fs, tree, tmp_path):
     (tmp_path / "t/empty").mkdir()
     for pattern in PATTERNS:
         matches = fs.glob(tree / pattern)
-        expected = {name.rstrip("/") for name in glob.glob(pattern, root_dir=tmp_path, recursive=True)}
+        expected = {
+            name.rstrip("/") for name in glob.glob(pattern, root_dir=tmp_path, recursive=True)
+        }
         assert sorted(relative(tree, uri) for uri in matches) == sorted(expected), pattern
         assert matches == sorted(matches)
 
@@ -146,7 +148,9 @@ def test_a_listing_longer_than_one_page_is_complete(fs, place):
     assert sorted(fs.listdir(place / "wide")) == [*names, "z"]
     scanned = sorted(entry.name for entry in fs.scandir(place / "wide", recursive=True))
     assert scanned == [*names, "last", "z"]
-    assert fs.glob(place / "wide/*00[34]") == [place / f"wide/f{n}00{m}" for n in "01" for m in "34"]
+    assert fs.glob(place / "wide/*00[34]") == [
+        place / f"wide/f{n}00{m}" for n in "01" for m in "34"
+    ]
     fs.rmtree(place / "wide")
     assert fs.listdir(place.root) == []
 

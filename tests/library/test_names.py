@@ -10,7 +10,7 @@ from tests.support.schemes import REAL_DIRECTORIES, only
 
 AWKWARD = [
     *(" lead", "trail ", "a b", "a+b", "a%20b", "100%", "a#b", "a?b=c", "a::b", "a:b", "a;b"),
-    *("a&b<c>", "it's \"q\"", "back\\slash", "*", "[a]", "{a,b}", "~", "-rf", ".hidden", "..."),
+    *("a&b<c>", 'it\'s "q"', "back\\slash", "*", "[a]", "{a,b}", "~", "-rf", ".hidden", "..."),
     *("dot.", "tab\there", "\x1b[31m", "café", "cafe\u0301", "日本語", "🙂", "n" * 200),
 ]
 

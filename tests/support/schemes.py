@@ -45,7 +45,9 @@ class FiveMethodBackend(Backend):
         return [Entry(path, size=size, mtime_ns=mtime_ns) for path, size, mtime_ns in rows]
 
     def write(self, path, source, options):
-        self.db.execute("REPLACE INTO files VALUES (?, ?, ?)", (path, time.time_ns(), source.read()))
+        self.db.execute(
+            "REPLACE INTO files VALUES (?, ?, ?)", (path, time.time_ns(), source.read())
+        )
 
     def delete(self, path):
         self.db.execute("DELETE FROM files WHERE path = ?", (path,))
@@ -115,7 +117,9 @@ def only(*stores):
 
 
 def pytest_generate_tests(metafunc):
-    narrowed = any(mark.args[0] == "store_name" for mark in metafunc.definition.iter_markers("parametrize"))
+    narrowed = any(
+        mark.args[0] == "store_name" for mark in metafunc.definition.iter_markers("parametrize")
+    )
     if "store_name" in metafunc.fixturenames and not narrowed:
         metafunc.parametrize("store_name", EVERY_STORE)
 
