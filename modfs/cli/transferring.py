@@ -80,6 +80,12 @@ def transfer_options(function: _Function) -> _Function:
     return function
 
 
+def split_destination(uris: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
+    if len(uris) < 2:
+        raise click.UsageError("Give a source and a destination")
+    return uris[:-1], uris[-1]
+
+
 def run_transfer(
     session: Session,
     transfer: Callable[..., Report],

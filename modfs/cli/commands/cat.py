@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from typing import BinaryIO, cast
+
+import click
+
+from modfs import transfer
+from modfs.cli.parsing import URI, Command
+from modfs.cli.session import Session
+from modfs.cli.sources import each_source
+
+
+@click.command(
+    cls=Command,
+    examples="""
+    modfs cat s3://bucket/config.json
+    modfs cat 's3://bucket/logs/*.gz' | gunzip | grep ERROR
+    """,
+)
+@click.argument("sources", metavar="URI...", nargs=-1, required=True, type=URI)
+@click.pass_obj
+def cat(session: Session, sources: tuple[str, ...]) -> None:
+    """Write files to standard output, byte for byte.
+
+    A URI that names nothing and holds * is a pattern.
+    """
+    for uri in each_source(session, sources):
+        with session.attempting(uri):
+            transfer.read_stream(session.fs.host, uri, cast("BinaryIO", session.output))
