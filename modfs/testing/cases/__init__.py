@@ -1,0 +1,25 @@
+"""Every case of the kit, the most basic first."""
+
+from modfs.testing.cases import (
+    concurrency,
+    guarantees,
+    listing,
+    moving,
+    names,
+    parts,
+    reading,
+    situations,
+    writing,
+)
+
+CASES = (
+    *reading.cases,
+    *writing.cases,
+    *listing.cases,
+    *situations.cases,
+    *moving.cases,
+    *names.cases,
+    *guarantees.cases,
+    *parts.cases,
+    *concurrency.cases,
+)
