@@ -1,0 +1,361 @@
+"""`az://container/name`: Azure Blob Storage."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import errno
+import hashlib
+import re
+import secrets
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, BinaryIO
+
+from modfs.plugin import (
+    Backend,
+    Checksum,
+    Entry,
+    InvalidURIError,
+    Page,
+    Part,
+    PartLimits,
+    Reader,
+    Secret,
+    SourceChangedError,
+    Upload,
+    WriteOptions,
+    os_error,
+    retryable,
+)
+from modfs_fsspec import objects
+from modfs_fsspec.azure_client import ConditionError, NoContainerError, connect
+
+_AUTHORITY = re.compile(
+    r"(?P<container>[a-z0-9$][a-z0-9-]*)"
+    r"(@(?P<account>[a-z0-9]+)\.(blob|dfs)\.core\.windows\.net)?"
+)
+_HEADERS = (
+    "cache-control",
+    "content-disposition",
+    "content-encoding",
+    "content-language",
+    "content-type",
+)
+_FOLDER_FLAGS = ("hdi_isfolder", "is_directory")
+
+
+class AzureBackend(Backend):
+    api = (1, 0)
+    features = frozenset(
+        {
+            "atomic_write",
+            "durable_write",
+            "exclusive_write",
+            "conditional_write",
+            "verified_write",
+            "keeps_attributes",
+        }
+    )
+    max_concurrency = 32
+    # A block is held in memory while it is sent, hence less than Azure's 4,000 MiB.
+    part_limits = PartLimits(1, objects.CHUNK_SIZE, 128 * 2**20, 50_000)
+
+    def __init__(
+        self,
+        authority: str,
+        *,
+        connection_string: Secret | None = None,
+        account_name: str | None = None,
+        account_key: Secret | None = None,
+        sas_token: Secret | None = None,
+        tenant_id: str | None = None,
+        client_id: str | None = None,
+        client_secret: Secret | None = None,
+        account_host: str | None = None,
+        anon: bool | None = None,
+        timeout: float = 60,
+    ) -> None:
+        named = _AUTHORITY.fullmatch(authority)
+        if not named:
+            raise InvalidURIError("Name a container, in lower case: az://container/name")
+        super().__init__(authority)
+        options = {
+            "connection_string": connection_string,
+            "account_name": named["account"] or account_name,
+            "account_key": account_key,
+            "sas_token": sas_token,
+            "tenant_id": tenant_id,
+            "client_id": client_id,
+            "client_secret": client_secret,
+            "account_host": account_host,
+            "anon": anon,
+        }
+        self._container = connect(named["container"], options, timeout, self.max_concurrency)
+        if named["account"] not in (None, self._container.client.account_name):
+            raise InvalidURIError("The URI names another account than the connection string does")
+
+    def locate(self, path: str) -> tuple[str, str]:
+        return self._container.identity, path
+
+    def stat(self, path: str) -> Entry:
+        entry = _entry(self._properties(path))
+        if entry.path != path:
+            raise os_error(errno.ENOENT)  # A folder, which the host finds by listing.
+        return entry
+
+    def list_page(self, prefix: str, recursive: bool, cursor: str | None, limit: int) -> Page:
+        if objects.encoding_flaw(prefix):
+            return Page(())
+        client = self._container.client
+        listing = client.list_blobs if recursive else client.walk_blobs
+        with self._container.translated():
+            found = listing(prefix or None, ["metadata"], results_per_page=limit)
+            pages = found.by_page(cursor)
+            # A folder's blob comes with a prefix of the same name.
+            entries = {entry.path: entry for entry in map(_entry, next(pages))}
+        following = pages.continuation_token or None
+        if not (entries or cursor or following) and self._is_folder(prefix):
+            return Page([Entry(prefix, is_dir=True)])
+        return Page(list(entries.values()), following)
+
+    def open_reader(self, path: str) -> Reader:
+        return Reader(self.stat(path))
+
+    def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
+        entry = reader.entry
+        try:
+            with self._container.translated():
+                download = self._blob(entry.path).download_blob(
+                    offset, length, decompress=False, **_only_if(entry.version)
+                )
+                data: bytes = download.readall()
+        except (ConditionError, FileNotFoundError):
+            raise SourceChangedError() from None
+        if len(data) != length:
+            raise retryable(os_error(errno.EIO, "The server sent another range than was asked"))
+        return data
+
+    def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry:
+        if (options.size or 0) > self.part_limits.preferred_size:
+            return self._write_blocks(path, source, options)
+        data = objects.read_checked(source, options.size or 0, options.crc32)
+        md5 = hashlib.md5(data, usedforsecurity=False).digest()
+        return self._publish(
+            path,
+            options._replace(crc32=None),
+            lambda blob, **fields: blob.upload_blob(
+                data, overwrite=True, headers=_transit_check(md5), **fields
+            ),
+            md5,
+        )
+
+    def begin_upload(self, path: str, options: WriteOptions) -> str:
+        if flaw := _flaw(path):
+            raise flaw
+        return secrets.token_hex(12)
+
+    def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
+        return self._stage(upload, part, objects.read_checked(source, part.size, part.crc32))
+
+    def confirm_parts(self, upload: Upload, parts: Sequence[Part]) -> Iterable[Part]:
+        with self._container.translated():
+            _, staged = self._blob(upload.path).get_block_list("uncommitted")
+        sizes = {block.id: block.size for block in staged}
+        return [part for part in parts if sizes.get(part.token) == part.size]
+
+    def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry:
+        # Committed blocks count too, so this can be repeated after a lost reply.
+        blocks = [part.token for part in parts]
+        return self._publish(
+            upload.path,
+            upload.options._replace(size=sum(part.size for part in parts)),
+            lambda blob, **fields: blob.commit_block_list(blocks, **fields),
+        )
+
+    def abort_upload(self, upload: Upload) -> None:
+        """Azure has no call for this. It drops the blocks at the next write, or after a week."""
+
+    def delete(self, path: str) -> None:
+        try:
+            with self._container.translated():
+                self._blob(path).delete_blob()
+        except FileNotFoundError:
+            if not self._is_folder(path):
+                raise
+            self.delete(path[:-1])
+
+    def delete_version(self, path: str, version: str) -> None:
+        try:
+            with self._container.translated():
+                self._blob(path).delete_blob(**_only_if(version))
+        except ConditionError:
+            raise SourceChangedError() from None
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _blob(self, path: str) -> Any:
+        if not path:
+            raise os_error(errno.ENOENT)
+        if flaw := _flaw(path):
+            raise flaw
+        return self._container.client.get_blob_client(path)
+
+    def _properties(self, path: str) -> Any:
+        with self._container.translated():
+            return self._blob(path).get_blob_properties()
+
+    def _is_folder(self, prefix: str) -> bool:
+        """Say whether `a/` is kept as a flagged blob `a`, as adlfs and Data Lake keep it."""
+        if not prefix.endswith("/") or _flaw(prefix):
+            return False
+        try:
+            return _entry(self._properties(prefix[:-1])).path == prefix
+        except FileNotFoundError:
+            return False
+
+    def _stage(self, upload: Upload, part: Part, data: bytes) -> Part:
+        md5 = hashlib.md5(data, usedforsecurity=False).digest()
+        # The id is of one length always, and differs between uploads and between contents.
+        block = f"{upload.id}{part.number:06}{md5.hex()[:16]}"
+        with self._container.translated():
+            self._blob(upload.path).stage_block(block, data, headers=_transit_check(md5))
+        return part._replace(token=block)
+
+    def _write_blocks(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry:
+        size = options.size or 0
+        step = max(self.part_limits.preferred_size, -(-size // self.part_limits.max_count))
+        upload = Upload(path, self.begin_upload(path, options), options)
+        parts, crc32 = [], 0
+        for number, offset in enumerate(range(0, size, step), 1):
+            data = objects.read_exactly(source, min(step, size - offset))
+            crc32 = zlib.crc32(data, crc32)
+            parts.append(self._stage(upload, Part(number, offset, len(data)), data))
+        objects.check_crc32(crc32, options.crc32)
+        return self.complete_upload(upload._replace(options=options._replace(crc32=crc32)), parts)
+
+    def _publish(
+        self, path: str, options: WriteOptions, send: Callable[..., Any], md5: bytes | None = None
+    ) -> Entry:
+        from azure.storage.blob import ContentSettings
+
+        headers = {
+            name: value
+            for name, value in objects.headers_for(path, options).items()
+            if name in _HEADERS and _fits_header(value)
+        }
+        metadata = _metadata_for(options)
+        fields: dict[str, Any] = {name.replace("-", "_"): value for name, value in headers.items()}
+        settings = ContentSettings(content_md5=bytearray(md5) if md5 else None, **fields)
+        try:
+            with self._container.translated():
+                reply = send(
+                    self._blob(path),
+                    metadata=metadata,
+                    content_settings=settings,
+                    **_condition(options),
+                )
+        except NoContainerError:
+            raise
+        except (ConditionError, FileNotFoundError):
+            return self._own_first_attempt(path, options)
+        return Entry(
+            path,
+            size=options.size or 0,
+            mtime_ns=_nanoseconds(reply["last_modified"]),
+            is_dir=path.endswith("/"),
+            version=reply["etag"].strip('"'),
+            attributes=objects.attributes_from(metadata, headers),
+            checksums=_checksums(md5, metadata),
+        )
+
+    def _own_first_attempt(self, path: str, options: WriteOptions) -> Entry:
+        """After a lost reply, the winner of the race may be this very write."""
+        if not objects.is_guarded(options):
+            raise SourceChangedError("Another write to this name discarded the uploaded blocks")
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            current = self._properties(path)
+            if options.write_id and current.metadata.get(objects.WRITE_ID) == options.write_id:
+                return _entry(current)
+        raise objects.lost_race(options)
+
+
+def _flaw(path: str) -> OSError | None:
+    """Say why Azure would refuse this name, or take it for another."""
+    if flaw := objects.encoding_flaw(path):
+        return flaw
+    if len(path) > 1024:
+        return os_error(errno.ENAMETOOLONG, "Azure takes names of up to 1,024 characters")
+    if re.search(r"[\\\x00-\x1f\x7f]|\.(/|\Z)", path):
+        message = "Azure takes no backslash or control character in a name, nor a final dot"
+        return os_error(errno.EINVAL, message)
+    return None
+
+
+def _fits_header(value: str) -> bool:
+    return value.isascii() and value.isprintable() and value == value.strip()
+
+
+def _metadata_for(options: WriteOptions) -> dict[str, str]:
+    metadata = {
+        name: value
+        for name, value in objects.metadata_for(options).items()
+        if name.isascii() and name.isidentifier() and _fits_header(value)
+        if name.lower() not in _FOLDER_FLAGS
+    }
+    if options.crc32 is not None:
+        metadata[objects.CRC32] = f"{options.crc32:08x}"
+    return metadata
+
+
+def _transit_check(md5: bytes) -> dict[str, str]:
+    return {"Content-MD5": base64.b64encode(md5).decode()}
+
+
+def _only_if(version: str | None) -> dict[str, Any]:
+    from azure.core import MatchConditions
+
+    if not version or not version.isalnum() or not version.isascii():
+        raise SourceChangedError()
+    return {"etag": f'"{version}"', "match_condition": MatchConditions.IfNotModified}
+
+
+def _condition(options: WriteOptions) -> dict[str, Any]:
+    from azure.core import MatchConditions
+
+    if options.exclusive:
+        return {"match_condition": MatchConditions.IfMissing}
+    return {} if options.if_version is None else _only_if(options.if_version)
+
+
+def _nanoseconds(moment: Any) -> int:
+    return int(moment.timestamp()) * 10**9
+
+
+def _checksums(md5: bytes | None, metadata: dict[str, str]) -> tuple[Checksum, ...]:
+    """Neither is certain: Azure stores whatever a client claims, and keeps it through appends."""
+    crc32 = metadata.get(objects.CRC32)
+    found = [Checksum("md5", md5.hex(), certain=False)] if md5 else []
+    return (*found, *([Checksum("crc32", crc32, certain=False)] if crc32 else []))
+
+
+def _entry(blob: Any) -> Entry:
+    if not hasattr(blob, "size"):
+        return Entry(blob.name, is_dir=True)
+    metadata = blob.metadata or {}
+    flags = {name.lower() for name, value in metadata.items() if value == "true"}
+    if blob.size == 0 and not flags.isdisjoint(_FOLDER_FLAGS):
+        return Entry(blob.name.removesuffix("/") + "/", is_dir=True)
+    settings = blob.content_settings
+    return Entry(
+        blob.name,
+        size=blob.size,
+        mtime_ns=_nanoseconds(blob.last_modified),
+        is_dir=blob.name.endswith("/"),
+        version=blob.etag.strip('"'),
+        attributes=objects.attributes_from(
+            metadata, {name: settings[name.replace("-", "_")] for name in _HEADERS}
+        ),
+        checksums=_checksums(settings.content_md5, metadata),
+    )

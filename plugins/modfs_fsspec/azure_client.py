@@ -1,0 +1,106 @@
+"""Reaches a container with the account and credentials that adlfs finds.
+
+adlfs's own calls would cut names at `#`, expand patterns and cache listings.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from modfs.plugin import ConfigError, os_error, retryable
+from modfs_fsspec import instances, packages
+from modfs_fsspec.errors import status_error
+from modfs_fsspec.objects import CONNECT_SECONDS
+
+_CONDITION_CODES = ("BlobAlreadyExists", "ConditionNotMet", "InvalidBlockList", "InvalidRange")
+
+
+class ConditionError(OSError):
+    """The blob is not in the state that the request relied on."""
+
+
+class NoContainerError(FileNotFoundError):
+    pass
+
+
+def connect(container: str, options: Mapping[str, Any], timeout: float, connections: int) -> Any:
+    """Give the SDK's blocking `ContainerClient`, with its own retries off."""
+    adlfs = packages.load("adlfs", "az")
+    import requests
+    from azure.core.pipeline.transport import RequestsTransport
+    from azure.storage.blob import BlobServiceClient
+
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        found = instances.create(adlfs.AzureBlobFileSystem, given)
+    except ValueError:
+        # Its text can quote the connection string.
+        message = "Azure needs a valid connection_string, or account_name and credentials"
+        raise ConfigError(message) from None
+    account = found.service_client
+    instances.release(found)
+    session = requests.Session()
+    # Any `auth` at all keeps requests from replacing the signature with a login from ~/.netrc.
+    session.auth = lambda request: request
+    session.mount(f"{account.scheme}://", requests.adapters.HTTPAdapter(pool_maxsize=connections))
+    service = BlobServiceClient(
+        account.url,
+        found.sync_credential or account.credential,
+        transport=RequestsTransport(
+            session=session, connection_timeout=CONNECT_SECONDS, read_timeout=timeout
+        ),
+        retry_total=0,
+        # Never split a call: the SDK's block ids would mix the blocks of racing writers.
+        max_single_put_size=2**31,
+        max_single_get_size=2**31,
+    )
+    return Container(service, service.get_container_client(container))
+
+
+class Container:
+    def __init__(self, service: Any, client: Any) -> None:
+        self._service = service
+        self.client = client
+        self.identity = f"az {service.primary_hostname} {client.container_name}"
+
+    def close(self) -> None:
+        self._service.close()
+
+    @contextlib.contextmanager
+    def translated(self) -> Iterator[None]:
+        from azure.core.exceptions import AzureError
+
+        try:
+            yield
+        except AzureError as error:
+            # The SDK's messages quote URLs and signatures.
+            raise self._translate(error) from None
+
+    def _translate(self, error: Any) -> OSError:
+        from azure.core.exceptions import ClientAuthenticationError
+
+        status = getattr(error, "status_code", None)
+        code = getattr(error, "error_code", None)
+        code = getattr(code, "value", code)
+        if code == "ContainerNotFound":
+            name = self.client.container_name
+            return NoContainerError(errno.ENOENT, f"The container {name} does not exist")
+        if code in _CONDITION_CODES or (status == 412 and not code):
+            return ConditionError(errno.EIO, f"Azure answered {code}")
+        if code == "Md5Mismatch":
+            return retryable(os_error(errno.EIO, "The bytes were damaged on their way to Azure"))
+        if status == 404:
+            return os_error(errno.ENOENT)
+        if status and status >= 300:
+            return status_error(status, f"Azure answered {code or 'with an error'} (HTTP {status})")
+        if isinstance(error, ClientAuthenticationError):
+            return os_error(errno.EACCES, "No usable Azure credentials. Log in, or configure a key")
+        detail = re.sub(r"\?\S+", "", str(error)).partition("\n")[0]
+        message = f"The connection to {self._service.primary_hostname} failed: {detail}"
+        if "CERTIFICATE_VERIFY_FAILED" in detail:
+            return os_error(errno.EIO, message)
+        return retryable(os_error(errno.ECONNABORTED, message))

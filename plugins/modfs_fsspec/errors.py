@@ -1,0 +1,97 @@
+"""Turns whatever an fsspec package raises into the contract's errors."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from modfs.plugin import (
+    ConfigError,
+    DeclinedError,
+    InvalidURIError,
+    PluginError,
+    UnsupportedOperationError,
+    os_error,
+    retryable,
+)
+
+_SECRET_NAME = re.compile(r"secret|pass|token|key|credential|connection_string", re.IGNORECASE)
+_STATUS_CODES = {
+    400: errno.EINVAL,
+    401: errno.EACCES,
+    403: errno.EACCES,
+    404: errno.ENOENT,
+    413: errno.EFBIG,
+}
+
+
+def secrets_in(options: Mapping[str, Any]) -> list[str]:
+    found = []
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            found += secrets_in(value)
+        elif isinstance(value, str) and value and _SECRET_NAME.search(name):
+            found.append(value)
+    return found
+
+
+def masked(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "***")
+    return text
+
+
+def status_error(status: int, message: str) -> OSError:
+    """Give the error for an HTTP status."""
+    error = os_error(_STATUS_CODES.get(status, errno.EIO), message)
+    if status in (408, 429, 500, 502, 503, 504):
+        return retryable(error, throttled=status in (429, 503))
+    return error
+
+
+@contextlib.contextmanager
+def translated(secrets: Iterable[str] = (), *, repeatable: bool = True) -> Iterator[None]:
+    try:
+        yield
+    except (ConfigError, DeclinedError, InvalidURIError, PluginError):
+        raise
+    except NotImplementedError as error:
+        raise UnsupportedOperationError("The fsspec package lacks this operation") from error
+    except Exception as error:
+        failure = _as_os_error(error)
+        text = failure.strerror or str(failure)
+        leaks = masked(text, secrets) != text
+        if leaks:
+            kind = type(failure) if type(failure).__module__ == "builtins" else OSError
+            failure = kind(failure.errno or errno.EIO, masked(text, secrets))
+        if repeatable and isinstance(failure, ConnectionError | TimeoutError):
+            retryable(failure)
+        if failure is error:
+            raise
+        raise failure from None if leaks else error
+
+
+def _as_os_error(error: Exception) -> OSError:
+    if isinstance(error, FileNotFoundError):
+        # Several packages report any failure as "not found", and keep the truth as its cause.
+        cause = error.__cause__
+        status = _status(cause)
+        if status not in (None, 404, 410):
+            return status_error(status or 0, f"The server answered {status}")
+        if isinstance(cause, OSError) and not isinstance(cause, FileNotFoundError):
+            return cause if status is None else error
+    if isinstance(error, OSError):
+        return error
+    if (status := _status(error)) is not None:
+        return status_error(status, f"The server answered {status}")
+    return os_error(errno.EIO, f"{type(error).__name__}: {error}")
+
+
+def _status(error: BaseException | None) -> int | None:
+    """Find the HTTP status in an error of aiohttp, requests or httpx."""
+    status = getattr(error, "status", None)
+    status = status or getattr(getattr(error, "response", None), "status_code", None)
+    return status if isinstance(status, int) else None

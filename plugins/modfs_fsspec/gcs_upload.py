@@ -1,0 +1,181 @@
+"""Uploads to Google Cloud Storage, which shows an object only once its last byte has come."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import errno
+import hashlib
+import json
+import secrets
+import time
+from typing import Any
+
+from modfs.plugin import WriteOptions, os_error, retryable
+from modfs_fsspec import objects
+from modfs_fsspec.gcs_client import GcsClient, Reply
+
+HEADER_FIELDS = {
+    "cache-control": "cacheControl",
+    "content-disposition": "contentDisposition",
+    "content-encoding": "contentEncoding",
+    "content-language": "contentLanguage",
+    "content-type": "contentType",
+}
+
+_UPLOADS = "upload/storage/v1/b/{}/o"
+_INCOMPLETE = 308
+_PAUSES = (0.1, 0.4, 1.5, 4.0)
+
+
+def resource_for(path: str, options: WriteOptions) -> dict[str, Any]:
+    headers = objects.headers_for(path, options)
+    fields = {field: headers[name] for name, field in HEADER_FIELDS.items() if name in headers}
+    return {"name": path, "metadata": objects.metadata_for(options), **fields}
+
+
+def precondition(options: WriteOptions) -> str | None:
+    if options.exclusive:
+        return "0"
+    version = options.if_version
+    if version is not None and not is_generation(version):
+        raise objects.lost_race(options)
+    return version
+
+
+def is_generation(version: str) -> bool:
+    """As a condition, 0 would mean "absent"."""
+    return version.isascii() and version.isdigit() and 0 < int(version) < 2**63
+
+
+def upload_whole(
+    client: GcsClient, bucket: str, path: str, data: bytes, options: WriteOptions
+) -> Any:
+    """Store an object in one request, and give its resource."""
+    md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+    resource = json.dumps(resource_for(path, options) | {"md5Hash": md5})
+    boundary = secrets.token_hex(16)
+    head = (
+        f"--{boundary}\r\nContent-Type: application/json\r\n\r\n{resource}\r\n"
+        f"--{boundary}\r\nContent-Type: {_content_type(path, options)}\r\n\r\n"
+    )
+    body = b"".join((head.encode(), data, f"\r\n--{boundary}--".encode()))
+    url = client.url(
+        _UPLOADS, bucket, uploadType="multipart", ifGenerationMatch=precondition(options)
+    )
+    headers = {"Content-Type": f"multipart/related; boundary={boundary}"}
+    return _send_checked(client, "POST", url, body, headers).json()
+
+
+def _content_type(path: str, options: WriteOptions) -> str:
+    kind = objects.headers_for(path, options)["content-type"]
+    return kind if kind.isprintable() else "application/octet-stream"
+
+
+def _send_checked(
+    client: GcsClient, method: str, url: str, body: bytes, headers: dict[str, str]
+) -> Reply:
+    try:
+        return client.send(method, url, body, headers)
+    except OSError as error:
+        damaged = error.errno == errno.EINVAL and "MD5" in str(error)
+        raise retryable(error) if damaged else error from None
+
+
+class Stream:
+    """An object of any length, sent a chunk at a time. A short one takes a single request."""
+
+    def __init__(self, client: GcsClient, bucket: str, path: str, options: WriteOptions) -> None:
+        self.path = path
+        self.options = options
+        self._client = client
+        self._bucket = bucket
+        self._session: str | None = None
+        self._pending = bytearray()
+        self._stored = 0
+        self._md5 = hashlib.md5(usedforsecurity=False)
+
+    def write(self, data: memoryview) -> None:
+        self._md5.update(data)
+        while data:
+            if len(self._pending) == objects.CHUNK_SIZE:
+                self._send_pending(last=False)
+            room = objects.CHUNK_SIZE - len(self._pending)
+            self._pending += data[:room]
+            data = data[room:]
+
+    def commit(self) -> Any:
+        """Publish the object, and give its resource."""
+        return self._send_pending(last=True)
+
+    def abort(self) -> None:
+        session, self._session = self._session, None
+        self._pending.clear()
+        if session is not None:
+            # An unfinished session shows nowhere, costs nothing and expires in a week.
+            with contextlib.suppress(OSError):
+                self._client.send("DELETE", session)
+
+    def _send_pending(self, *, last: bool) -> Any:
+        """The host cannot replay a stream, so a chunk that fails is continued here."""
+        for attempt, pause in enumerate((*_PAUSES, None)):
+            try:
+                return self._attempt(last=last, resuming=attempt > 0)
+            except OSError as error:
+                if pause is None or not vars(error).pop("retryable", False):
+                    vars(error).pop("retryable", None)
+                    raise
+                time.sleep(pause)
+        raise AssertionError("unreachable")
+
+    def _attempt(self, *, last: bool, resuming: bool) -> Any:
+        if self._session is None:
+            if last:
+                data = bytes(self._pending)
+                return upload_whole(self._client, self._bucket, self.path, data, self.options)
+            self._session = self._begin()
+        elif resuming and (resource := self._put(b"", {"Content-Range": "bytes */*"})):
+            return resource
+        while self._pending or last:
+            start, end = self._stored, self._stored + len(self._pending)
+            span = f"{start}-{end - 1}" if self._pending else "*"
+            headers = {"Content-Range": f"bytes {span}/{end if last else '*'}"}
+            if last:
+                headers["X-Goog-Hash"] = f"md5={base64.b64encode(self._md5.digest()).decode()}"
+            if resource := self._put(bytes(self._pending), headers):
+                return resource
+            if self._stored == start:
+                raise retryable(os_error(errno.EIO, "The server kept none of the bytes sent"))
+            if not last:
+                # What the server left is topped up, since chunks must be multiples of 256 KiB.
+                break
+        return None
+
+    def _begin(self) -> str:
+        url = self._client.url(
+            _UPLOADS,
+            self._bucket,
+            uploadType="resumable",
+            ifGenerationMatch=precondition(self.options),
+        )
+        resource = json.dumps(resource_for(self.path, self.options)).encode()
+        reply = self._client.send("POST", url, resource, {"Content-Type": "application/json"})
+        return reply.headers["Location"]
+
+    def _put(self, data: bytes, headers: dict[str, str]) -> Any:
+        """Give the finished object's resource, or else drop what the server now holds."""
+        assert self._session is not None
+        try:
+            reply = self._client.send("PUT", self._session, data, headers, accept=(_INCOMPLETE,))
+        except FileNotFoundError:
+            raise os_error(errno.EIO, "The upload has expired") from None
+        if reply.status != _INCOMPLETE:
+            self._session = None
+            return reply.json()
+        held = reply.headers.get("Range")
+        stored = int(held.rpartition("-")[2]) + 1 if held else 0
+        if not 0 <= stored - self._stored <= len(self._pending):
+            raise os_error(errno.EIO, "The server lost track of the upload")
+        del self._pending[: stored - self._stored]
+        self._stored = stored
+        return None
