@@ -5,15 +5,13 @@ from __future__ import annotations
 import errno
 import glob
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from fsspec.utils import other_paths
 
 from modfs.errors import InvalidURIError, os_error
 from modfs.interop.fsspec_names import below, name_of, uri_of
-
-if TYPE_CHECKING:
-    from modfs.interop.fsspec_adapter import ModfsFileSystem
+from modfs.interop.fsspec_queries import Queries, is_real_directory
 
 
 class Step(NamedTuple):
@@ -26,7 +24,7 @@ class Step(NamedTuple):
 
 
 def plan(
-    fs: ModfsFileSystem,
+    fs: Queries,
     source: str | list[str],
     target: str | list[str],
     recursive: bool,
@@ -49,7 +47,7 @@ def plan(
 
 
 def _pairwise(
-    fs: ModfsFileSystem, sources: Sequence[str], targets: Sequence[str], recursive: bool
+    fs: Queries, sources: Sequence[str], targets: Sequence[str], recursive: bool
 ) -> list[Step]:
     return [
         Step(name_of(source), name_of(target), fs.isdir(source), recursive)
@@ -58,7 +56,7 @@ def _pairwise(
 
 
 def _from_one_source(
-    fs: ModfsFileSystem, source: str, target: str, recursive: bool, maxdepth: int | None
+    fs: Queries, source: str, target: str, recursive: bool, maxdepth: int | None
 ) -> list[Step]:
     name = name_of(source)
     if glob.has_magic(name) and not fs.exists(name):
@@ -77,13 +75,13 @@ def _from_one_source(
 
 
 def _from_pattern(
-    fs: ModfsFileSystem, pattern: str, target: str, recursive: bool, maxdepth: int | None
+    fs: Queries, pattern: str, target: str, recursive: bool, maxdepth: int | None
 ) -> list[Step]:
     found = fs.glob(pattern, maxdepth=maxdepth, detail=True)
     if not found:
         raise FileNotFoundError(errno.ENOENT, "Nothing matches the pattern", pattern)
     if recursive and (maxdepth is None or maxdepth > 1):
-        for name in [name for name, info in found.items() if info["type"] == "directory"]:
+        for name in [name for name, info in found.items() if is_real_directory(info)]:
             found |= fs.find(name, maxdepth and maxdepth - 1, withdirs=True, detail=True)
     with_dirs = recursive and maxdepth is None
     names = sorted(name for name, info in found.items() if with_dirs or info["type"] == "file")
@@ -91,7 +89,7 @@ def _from_pattern(
         return []
     targets = other_paths(names, target, exists=len(names) == 1)
     steps = [
-        Step(name, renamed, found[name]["type"] == "directory", whole=False)
+        Step(name, renamed, found[name]["type"] == "directory", whole=found[name]["islink"])
         for name, renamed in zip(names, targets, strict=True)
     ]
     return _inside(target, steps)

@@ -1,0 +1,187 @@
+"""The half of the fsspec adapter that asks what exists.
+
+fsspec's base class turns a failure into "absent" or into an empty listing, so little is inherited.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import errno
+import glob
+import hashlib
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from fsspec import AbstractFileSystem
+
+from modfs.filesystem import ModularFileSystem, default_filesystem
+from modfs.interop.fsspec_names import PROTOCOL, below, name_of, names_of, uri_of
+from modfs.plugin import UNKNOWN_SIZE, Entry
+
+Info = dict[str, Any]
+
+
+class Queries(AbstractFileSystem):  # type: ignore[misc]
+    protocol = PROTOCOL
+    _own: ModularFileSystem | None = None
+
+    @property
+    def _modfs(self) -> ModularFileSystem:
+        return self._own or default_filesystem()
+
+    @classmethod
+    def _strip_protocol(cls, path: Any) -> Any:
+        return names_of(path) if isinstance(path, list) else name_of(path)
+
+    def info(self, path: Any, **_: Any) -> Info:
+        return _describe(name_of(path), self._modfs.stat(uri_of(path)))
+
+    def exists(self, path: Any, **_: Any) -> bool:
+        return self._modfs.exists(uri_of(path))
+
+    def isdir(self, path: Any) -> bool:
+        return self._modfs.isdir(uri_of(path))
+
+    def isfile(self, path: Any) -> bool:
+        return self._modfs.isfile(uri_of(path))
+
+    def modified(self, path: Any) -> datetime.datetime:
+        return datetime.datetime.fromtimestamp(self.info(path)["mtime"] or 0, datetime.UTC)
+
+    def ukey(self, path: Any) -> str:
+        """Differs whenever the content does: without a version to go by, on every call."""
+        info = self.info(path)
+        identity = (info["name"], info["version"] or secrets.token_hex())
+        return hashlib.sha256(ascii(identity).encode()).hexdigest()
+
+    def checksum(self, path: Any) -> int:
+        return int(self.ukey(path), 16)
+
+    def ls(self, path: Any, detail: bool = True, **_: Any) -> list[Any]:
+        try:
+            infos = sorted(self._scan(name_of(path)), key=lambda info: info["name"])
+        except NotADirectoryError:
+            infos = [self.info(path)]
+        return infos if detail else [info["name"] for info in infos]
+
+    def walk(
+        self,
+        path: Any,
+        maxdepth: int | None = None,
+        topdown: bool = True,
+        on_error: str | Callable[[OSError], object] | None = None,
+        detail: bool = False,
+        **_: Any,
+    ) -> Iterator[tuple[str, Any, Any]]:
+        """Unless `on_error` says otherwise, only an absent directory is passed over."""
+        if maxdepth is not None and maxdepth < 1:
+            raise ValueError("maxdepth must be at least 1")
+        name = name_of(path)
+        try:
+            listing = self.ls(name)
+        except OSError as error:
+            if callable(on_error):
+                on_error(error)
+            elif on_error == "raise" or not (on_error or isinstance(error, FileNotFoundError)):
+                raise
+            return
+        infos = {info["name"][len(below(name)) :]: info for info in listing}
+        dirs = {child: info for child, info in infos.items() if info["type"] == "directory"}
+        files = {child: info for child, info in infos.items() if child not in dirs}
+        here: tuple[str, Any, Any] = (name, dirs, files) if detail else (name, [*dirs], [*files])
+        if topdown:
+            yield here
+        for child in here[1] if maxdepth != 1 else ():
+            if is_real_directory(infos[child]):
+                deeper = maxdepth and maxdepth - 1
+                yield from self.walk(infos[child]["name"], deeper, topdown, on_error, detail)
+        if not topdown:
+            yield here
+
+    def find(
+        self,
+        path: Any,
+        maxdepth: int | None = None,
+        withdirs: bool = False,
+        detail: bool = False,
+        **_: Any,
+    ) -> Any:
+        """Without `maxdepth`, take one listing of the tree and not one of each directory."""
+        if maxdepth is not None:
+            return super().find(path, maxdepth, withdirs, detail)
+        name = name_of(path)
+        try:
+            found = {info["name"]: info for info in self._scan(name, recursive=True)}
+        except (FileNotFoundError, NotADirectoryError):
+            if self.isdir(name):
+                raise
+            found = {name: self.info(name)} if self.isfile(name) else {}
+        else:
+            if withdirs:
+                _add_parents(found, name)
+        names = sorted(key for key, info in found.items() if withdirs or info["type"] == "file")
+        return {key: found[key] for key in names} if detail else names
+
+    def du(
+        self,
+        path: Any,
+        total: bool = True,
+        maxdepth: int | None = None,
+        withdirs: bool = False,
+        **_: Any,
+    ) -> Any:
+        found = self.find(path, maxdepth, withdirs, detail=True)
+        sizes = {name: info["size"] or 0 for name, info in found.items()}
+        return sum(sizes.values()) if total else sizes
+
+    def expand_path(
+        self,
+        path: Any,
+        recursive: bool = False,
+        maxdepth: int | None = None,
+        assume_literal: bool = False,
+        **_: Any,
+    ) -> list[str]:
+        """A name that exists is never a pattern."""
+        names: set[str] = set()
+        for name in names_of(path):
+            literal = assume_literal or not glob.has_magic(name) or self.exists(name)
+            with contextlib.suppress(FileNotFoundError):
+                names.update(super().expand_path([name], recursive, maxdepth, literal))
+        if not names:
+            raise FileNotFoundError(errno.ENOENT, "Nothing matches", str(path))
+        return sorted(names)
+
+    def _scan(self, name: str, recursive: bool = False) -> Iterator[Info]:
+        uri = uri_of(name)
+        for entry in self._modfs.scandir(uri, recursive=recursive):
+            yield _describe(name_of(below(name) + entry.path[len(below(uri)) :]), entry)
+
+
+def is_real_directory(info: Mapping[str, Any]) -> bool:
+    """Say whether to descend into an entry, which is never done through a link."""
+    return info["type"] == "directory" and not info["islink"]
+
+
+def _describe(name: str, entry: Entry) -> Info:
+    return {
+        "name": name,
+        "size": 0 if entry.is_dir else None if entry.size == UNKNOWN_SIZE else entry.size,
+        "type": "directory" if entry.is_dir else "file",
+        "mtime": None if entry.mtime_ns is None else entry.mtime_ns / 1e9,
+        "version": entry.version,
+        "islink": entry.link is not None,
+    }
+
+
+def _add_parents(found: dict[str, Info], top: str) -> None:
+    """A store lists no directory that holds files."""
+    found[top] = _describe(top, Entry(top, is_dir=True))
+    for name in list(found):
+        while len(name) > len(top):
+            name = name_of(name.removesuffix("/").rpartition("/")[0] + "/")
+            if name in found:
+                break
+            found[name] = _describe(name, Entry(name, is_dir=True))

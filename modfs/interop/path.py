@@ -1,0 +1,389 @@
+"""`modfs.Path`: pathlib's interface on every scheme."""
+
+from __future__ import annotations
+
+import errno
+import functools
+import glob
+import os
+import pathlib
+import stat
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+from pathlib_abc import ReadablePath, WritablePath
+
+from modfs.errors import os_error
+from modfs.filesystem import default_filesystem
+from modfs.host.location import Location
+from modfs.interop import path_syntax
+from modfs.plugin import Entry
+
+
+class PathInfo:
+    """What kind of thing a path is. A listing fills it in; otherwise the first question does."""
+
+    def __init__(self, uri: str, entry: Entry | None = None) -> None:
+        self._uri = uri
+        if entry:
+            self._entry = entry
+
+    @functools.cached_property
+    def _entry(self) -> Entry | None:
+        try:
+            return default_filesystem().stat(self._uri)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def exists(self, *, follow_symlinks: bool = True) -> bool:
+        return self._entry is not None or (not follow_symlinks and self.is_symlink())
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        is_dir = bool(self._entry and self._entry.is_dir)
+        return is_dir and (follow_symlinks or not self.is_symlink())
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        is_file = bool(self._entry and not (self._entry.is_dir or self._entry.special))
+        return is_file and (follow_symlinks or not self.is_symlink())
+
+    def is_symlink(self) -> bool:
+        return _read_link(self._uri) is not None
+
+
+@functools.total_ordering
+class Path(ReadablePath, WritablePath):  # type: ignore[misc]
+    """A URI or a local path, served by the default `ModularFileSystem`."""
+
+    __slots__ = ("_anchor", "_info", "_names", "_text")
+    parser = path_syntax
+
+    def __init__(self, *segments: str | os.PathLike[str]) -> None:
+        anchor, names = "", ()
+        for segment in segments:
+            if isinstance(segment, Path):
+                parsed = segment._anchor, segment._names
+            else:
+                parsed = path_syntax.parse(os.fspath(segment))
+            anchor, names = path_syntax.combine((anchor, names), parsed)
+        self._set(anchor, names)
+
+    def _set(self, anchor: str, names: tuple[str, ...]) -> None:
+        self._anchor, self._names = anchor, names
+        self._text = path_syntax.spell(anchor, names)
+        self._info: PathInfo | None = None
+
+    @classmethod
+    def _of(cls, anchor: str, names: tuple[str, ...]) -> Self:
+        path = object.__new__(cls)
+        path._set(anchor, names)
+        return path
+
+    def with_segments(self, *segments: str | os.PathLike[str]) -> Self:
+        return type(self)(*segments)
+
+    # As a value
+
+    def __vfspath__(self) -> str:
+        return self._text
+
+    __str__ = __vfspath__
+
+    def __fspath__(self) -> str:
+        """Refuse a URI, of which `open` or `os.makedirs` would make a local folder called `s3:`."""
+        if self._is_uri:
+            raise TypeError(f"{self!r} is not a local path: use its own methods, or modfs.open")
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"modfs.Path({path_syntax.shown(self._text)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._anchor, self._names)
+
+    def __hash__(self) -> int:
+        return hash(self.parts)
+
+    def __eq__(self, other: object) -> bool:
+        return self.parts == other.parts if isinstance(other, Path) else NotImplemented
+
+    def __lt__(self, other: Path) -> bool:
+        return self.parts < other.parts if isinstance(other, Path) else NotImplemented
+
+    # Names
+
+    @property
+    def _is_uri(self) -> bool:
+        return len(self._anchor) > 1
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (self._anchor, *self._names) if self._anchor else self._names
+
+    @property
+    def name(self) -> str:
+        return self._names[-1] if self._names else ""
+
+    @property
+    def parent(self) -> Self:
+        return self._of(self._anchor, self._names[:-1])
+
+    @property
+    def parents(self) -> tuple[Self, ...]:
+        lengths = reversed(range(len(self._names)))
+        return tuple(self._of(self._anchor, self._names[:length]) for length in lengths)
+
+    @property
+    def anchor(self) -> str:
+        return self._anchor
+
+    def joinpath(self, *segments: str | os.PathLike[str]) -> Self:
+        return self.with_segments(self, *segments)
+
+    def __truediv__(self, segment: str | os.PathLike[str]) -> Self:
+        return self.joinpath(segment) if isinstance(segment, str | os.PathLike) else NotImplemented
+
+    def with_name(self, name: str) -> Self:
+        if not self._names:
+            raise ValueError(f"{self!r} has an empty name")
+        if name in ("", ".") or "/" in name:
+            raise ValueError(f"Invalid name {name!r}")
+        return self._of(self._anchor, (*self._names[:-1], name))
+
+    def is_relative_to(self, other: str | os.PathLike[str]) -> bool:
+        base = Path(other)
+        return self._anchor == base._anchor and self._names[: len(base._names)] == base._names
+
+    def relative_to(self, other: str | os.PathLike[str], *, walk_up: bool = False) -> Self:
+        base = Path(other)
+        for steps_up, ancestor in enumerate((base, *base.parents)):
+            if self.is_relative_to(ancestor):
+                return self._of("", ("..",) * steps_up + self._names[len(ancestor._names) :])
+            if not walk_up or ancestor.name == "..":
+                break
+        raise ValueError(f"{self!r} is not in the subpath of {base!r}")
+
+    def match(self, pattern: str) -> bool:
+        """Match a relative pattern from the right, and an absolute one as a whole."""
+        anchor, names = path_syntax.parse(pattern)
+        if anchor:
+            return bool(self.full_match(pattern))
+        if not names:
+            raise ValueError("empty pattern")
+        return bool(self._of("", self._names[-len(names) :]).full_match("/".join(names)))
+
+    def is_absolute(self) -> bool:
+        return bool(self._anchor)
+
+    def absolute(self) -> Self:
+        return self if self._anchor else self.with_segments(os.getcwd(), self)
+
+    def resolve(self, strict: bool = False) -> Self:
+        """Resolve a local path. A URI is literal, so it stays as it is."""
+        if not self._is_uri:
+            return self.with_segments(os.path.realpath(self, strict=strict))
+        if strict:
+            self.stat()
+        return self
+
+    def expanduser(self) -> Self:
+        return self if self._anchor else self.with_segments(os.path.expanduser(self))
+
+    def as_posix(self) -> str:
+        return self._text
+
+    def as_uri(self) -> str:
+        return self._text if self._is_uri else pathlib.Path(self).as_uri()
+
+    # Asking. Only `info` remembers.
+
+    @property
+    def info(self) -> PathInfo:
+        self._info = self._info or PathInfo(self._text)
+        return self._info
+
+    def exists(self, *, follow_symlinks: bool = True) -> bool:
+        return PathInfo(self._text).exists(follow_symlinks=follow_symlinks)
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return PathInfo(self._text).is_dir(follow_symlinks=follow_symlinks)
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return PathInfo(self._text).is_file(follow_symlinks=follow_symlinks)
+
+    def is_symlink(self) -> bool:
+        return _read_link(self._text) is not None
+
+    def stat(self) -> os.stat_result:
+        """On a store, only the kind, size and times mean anything."""
+        if not self._is_uri:
+            return os.stat(self)
+        entry = default_filesystem().stat(self._text)
+        mode = stat.S_IFDIR | 0o755 if entry.is_dir else stat.S_IFREG | 0o644
+        nanoseconds = entry.mtime_ns or 0
+        times = {f"st_{kind}time": nanoseconds / 1e9 for kind in "amc"}
+        exact_times = {f"{name}_ns": nanoseconds for name in times}
+        fields = (mode, 0, 0, 1, 0, 0, entry.size, *[nanoseconds // 10**9] * 3)
+        return os.stat_result(fields, times | exact_times)  # type: ignore[call-arg]
+
+    def readlink(self) -> Self:
+        text = _read_link(self._text)
+        if text is None:
+            self.stat()
+            raise _locate(self._text).explain(os_error(errno.EINVAL, "Not a symbolic link"))
+        return self.with_segments(text)
+
+    def iterdir(self) -> Iterator[Self]:
+        for entry in default_filesystem().scandir(self._text):
+            child = self._of(self._anchor, (*self._names, entry.name.strip("/")))
+            child._info = PathInfo(child._text, entry)
+            yield child
+
+    def glob(self, pattern: str) -> Iterator[Self]:
+        if path_syntax.parse(pattern)[0]:
+            raise NotImplementedError("Non-relative patterns are unsupported")
+        if not pattern:
+            raise ValueError("Unacceptable pattern: ''")
+        base = glob.escape(self._text.removesuffix("/"))
+        return map(self.with_segments, default_filesystem().glob(f"{base}/{pattern}"))
+
+    def rglob(self, pattern: str) -> Iterator[Self]:
+        return self.glob(f"**/{pattern}")
+
+    def walk(
+        self, top_down: bool = True, on_error: Callable[[OSError], object] | None = None
+    ) -> Iterator[tuple[Self, list[str], list[str]]]:
+        """Without `on_error`, a directory that cannot be listed raises."""
+        for folder, dirs, files in default_filesystem().walk(self._text, top_down, on_error):
+            yield self.with_segments(folder), dirs, files
+
+    # Content
+
+    def open(
+        self,
+        mode: str = "r",
+        buffering: int = -1,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> Any:
+        return default_filesystem().open(self._text, mode, buffering, encoding, errors, newline)
+
+    def __open_reader__(self) -> Any:
+        return self.open("rb")
+
+    def __open_writer__(self, mode: str) -> Any:
+        return self.open(f"{mode}b")
+
+    def read_bytes(self) -> bytes:
+        return default_filesystem().read_bytes(self._text)
+
+    def read_text(
+        self, encoding: str | None = None, errors: str | None = None, newline: str | None = None
+    ) -> str:
+        with self.open("r", -1, encoding, errors, newline) as file:
+            return str(file.read())
+
+    def write_bytes(self, data: bytes | bytearray | memoryview) -> int:
+        default_filesystem().write_bytes(self._text, data)
+        return memoryview(data).nbytes
+
+    def write_text(
+        self,
+        data: str,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> int:
+        with self.open("w", -1, encoding, errors, newline) as file:
+            return int(file.write(data))
+
+    # Changing names
+
+    def touch(self, mode: int = 0o666, exist_ok: bool = True) -> None:
+        """Create an empty file. On a store, one that exists keeps its time."""
+        if not self._is_uri:
+            self.parent.mkdir(parents=True, exist_ok=True)
+            pathlib.Path(self).touch(mode, exist_ok)
+        elif not (exist_ok and self.exists()):
+            exclusive = "exclusive_write" in _locate(self._text).mount.features or not exist_ok
+            try:
+                default_filesystem().open_writable(self._text, exclusive=exclusive).close()
+            except FileExistsError:
+                if not exist_ok:
+                    raise
+
+    def mkdir(self, mode: int = 0o777, parents: bool = False, exist_ok: bool = False) -> None:
+        """`mode` counts only for a local path."""
+        if not self._is_uri:
+            pathlib.Path(self).mkdir(mode, parents, exist_ok)
+            return
+        try:
+            default_filesystem().mkdir(self._text)
+        except FileNotFoundError:
+            if not parents:
+                raise
+            default_filesystem().makedirs(self._text)
+        except FileExistsError:
+            if not (exist_ok and self.is_dir()):
+                raise
+
+    def rmdir(self) -> None:
+        default_filesystem().rmdir(self._text)
+
+    def unlink(self, missing_ok: bool = False) -> None:
+        try:
+            default_filesystem().remove(self._text)
+        except FileNotFoundError:
+            if not missing_ok:
+                raise
+
+    def symlink_to(self, target: str | os.PathLike[str], target_is_directory: bool = False) -> None:
+        location = _locate(self._text)
+        try:
+            if self.exists(follow_symlinks=False):
+                raise os_error(errno.EEXIST)
+            location.mount.filesystem.make_link(location.path, os.fspath(target))
+        except OSError as error:
+            raise location.explain(error) from None
+
+    def replace(self, target: str | os.PathLike[str]) -> Self:
+        """Give a file or directory another name, on any scheme."""
+        renamed = self.with_segments(target)
+        default_filesystem().rename(self._text, renamed._text)
+        return renamed
+
+    rename = move = replace
+
+    def move_into(self, target_dir: str | os.PathLike[str]) -> Self:
+        return self.move(self._inside(target_dir))
+
+    def copy(self, target: str | os.PathLike[str]) -> Self:
+        """Copy a file or directory to the name `target`. Only a file may be there already."""
+        copied = self.with_segments(target)
+        if copied.is_dir():
+            code = errno.EEXIST if self.is_dir() else errno.EISDIR
+            raise _locate(copied._text).explain(os_error(code))
+        default_filesystem().copy(self._text, copied._text, recursive=True)
+        return copied
+
+    def copy_into(self, target_dir: str | os.PathLike[str]) -> Self:
+        return self.copy(self._inside(target_dir))
+
+    def _inside(self, directory: str | os.PathLike[str]) -> Self:
+        if self.name in ("", ".", ".."):
+            raise ValueError(f"{self!r} has no name to keep")
+        return self.with_segments(directory, self._of("", (self.name,)))
+
+
+def _locate(uri: str) -> Location:
+    return default_filesystem().host.locate(uri)
+
+
+def _read_link(uri: str) -> str | None:
+    location = _locate(uri)
+    try:
+        return location.mount.filesystem.read_link(location.path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise location.explain(error) from None
