@@ -1,0 +1,62 @@
+"""The layer through which the kit sees a plugin's table, and takes its fast paths away."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+
+from modfs.plugin import LayerContext, Table, hookimpl
+
+_SHORTCUTS = {
+    "read_file",
+    "read_into",
+    "open_region",
+    "close_region",
+    "copy",
+    "copy_part",
+    "delete_many",
+    "delete_version",
+}
+_READERS = {"open_reader", "read_at", "close_reader"}
+_WRITERS = {
+    "open_writer",
+    "write_chunk",
+    "flush_writer",
+    "sync_writer",
+    "prepare_writer",
+    "commit_writer",
+    "abort_writer",
+}
+_UPLOADS = {"begin_upload", "upload_part", "confirm_parts", "complete_upload", "abort_upload"}
+
+
+def fast_paths(defined: Set[str], features: Set[str]) -> frozenset[str]:
+    """Give those of the `defined` operations that the host can derive from the rest."""
+    spare = set(_SHORTCUTS)
+    if "read" in defined:
+        spare |= _READERS
+    if "write" in defined:
+        spare |= _WRITERS | _UPLOADS
+    # Without atomic writes, a rename is what keeps a failed write from showing.
+    if "atomic_write" in features:
+        spare.add("rename")
+    listings = ["list_tree", "list_dir", "list_page"]
+    if "real_directories" in features:
+        listings = ["list_dir", "list_page", "list_tree"]
+    spare.update([name for name in listings if name in defined][1:])
+    return frozenset(spare & defined)
+
+
+class Layer:
+    """Withdraws operations from one scheme, and keeps the table that remains."""
+
+    def __init__(self, scheme: str, withdrawn: Set[str]) -> None:
+        self._scheme = scheme
+        self._withdrawn = withdrawn
+        self.table: Table = {}
+
+    @hookimpl
+    def modfs_wrap_backend(self, table: Table, context: LayerContext) -> Table | None:
+        if context.scheme != self._scheme:
+            return None
+        self.table = {name: call for name, call in table.items() if name not in self._withdrawn}
+        return self.table
