@@ -1,0 +1,144 @@
+"""One bucket: its transport, the headers that options add, and what its store proved to accept."""
+
+from __future__ import annotations
+
+import errno
+import os
+import threading
+import weakref
+from collections.abc import Mapping
+
+from modfs.plugin import os_error
+from modfs_s3.addressing import is_aws, is_ordinary
+from modfs_s3.errors import explain, is_error_document, refusal_in
+from modfs_s3.headers import OptionHeaders
+from modfs_s3.settings import Settings
+from modfs_s3.transport import SLOW_OPERATIONS, Request, Response, Transport
+
+MAX_KEY_BYTES = 1024
+
+
+class Bucket:
+    def __init__(
+        self, name: str, settings: Settings, headers: OptionHeaders, *, direct: bool
+    ) -> None:
+        self.name = name
+        self.settings = settings
+        self.headers = headers
+        self.direct = direct and is_ordinary(name, settings)
+        self.on_aws = is_aws(settings)
+        self.signs_content = (settings.endpoint_url or "").startswith("http:")
+        self.checks_crc32: bool | None = None
+        """None until the store has confirmed a CRC32 or refused one. Some ignore it."""
+        self._fetch_headers: Mapping[str, str] = {
+            **headers.reading,
+            "x-amz-checksum-mode": "ENABLED",
+        }
+        self._transport: Transport | None = None
+        self._lock = threading.Lock()
+        _buckets.add(self)
+
+    def send(self, request: Request) -> Response:
+        """Give the reply. A failure reported inside a 200 gets the status 500."""
+        if request.key is not None:
+            check_key(request.key)
+        response = (self._transport or self._connect()).send(request)
+        if request.operation in SLOW_OPERATIONS and is_error_document(response.body):
+            return _with_true_status(response)
+        return response
+
+    def call(self, request: Request) -> Response:
+        """Give a successful reply, or raise."""
+        response = self.send(request)
+        if response.status >= 300:
+            raise self.error(response)
+        return response
+
+    def fetch(self, operation: str, key: str) -> Response:
+        """HEAD or GET a whole object, with its checksums if the store has them."""
+        headers, plain = self._fetch_headers, self.headers.reading
+        response = self.send(Request(operation, key, headers))
+        if response.status == 200:
+            return response
+        if headers is not plain and refusal_in(response).may_concern_a_header:
+            response = self.send(Request(operation, key, plain))
+            if response.status in (200, 404):
+                self._fetch_headers = plain
+            if response.status == 200:
+                return response
+        if operation == "HeadObject":
+            raise self._head_error(key, response)
+        raise self.error(response)
+
+    def error(self, response: Response) -> OSError:
+        return explain(refusal_in(response), self.name, anonymous=self.settings.anonymous)
+
+    def close(self) -> None:
+        with self._lock:
+            transport, self._transport = self._transport, None
+        if transport is not None:
+            transport.close()
+
+    def _head_error(self, key: str, response: Response) -> OSError:
+        """The reply to a HEAD has no body, so a refusal is explained by a GET of one byte."""
+        if not refusal_in(response).code:
+            if response.status == 404:
+                return os_error(errno.ENOENT)
+            if response.status in (301, 400, 401, 403):
+                headers = {**self.headers.reading, "range": "bytes=0-0"}
+                second = self.send(
+                    Request("GetObject", key, headers, into=memoryview(bytearray(1)))
+                )
+                if second.status == response.status:
+                    return self.error(second)
+        return self.error(response)
+
+    def _connect(self) -> Transport:
+        with self._lock:
+            if self._transport is None:
+                if self.direct:
+                    from modfs_s3.direct import DirectTransport
+
+                    self._transport = DirectTransport(self.name, self.settings)
+                else:
+                    from modfs_s3.through_s3fs import S3fsTransport
+
+                    self._transport = S3fsTransport(self.name, self.settings)
+            return self._transport
+
+    def leave_connections_to_parent(self) -> None:
+        """After a fork. Even finalising them at exit would end the parent's TLS sessions."""
+        if self._transport is not None:
+            import ctypes
+
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._transport))
+        self._transport = None
+        self._lock = threading.Lock()
+
+
+def check_key(key: str) -> None:
+    if not key:
+        # Without a key, PUT would create the bucket and DELETE would remove it.
+        raise os_error(errno.EISDIR)
+    try:
+        size = len(key) if key.isascii() else len(key.encode())
+    except UnicodeEncodeError:
+        raise os_error(errno.EILSEQ, "S3 cannot hold a name that is not UTF-8") from None
+    if size > MAX_KEY_BYTES:
+        raise os_error(errno.ENAMETOOLONG, "S3 cannot hold a name of more than 1,024 bytes")
+
+
+def _with_true_status(response: Response) -> Response:
+    if response.status >= 300:
+        return response
+    statuses = {"AccessDenied": 403, "NoSuchKey": 404, "PreconditionFailed": 412}
+    return response._replace(status=statuses.get(refusal_in(response).code, 500))
+
+
+def _after_fork() -> None:
+    for bucket in list(_buckets):
+        bucket.leave_connections_to_parent()
+
+
+_buckets: weakref.WeakSet[Bucket] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,115 @@
+"""The direct transport: requests addressed and signed here, and sent by libcurl."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+
+from modfs_s3.addressing import Address, address_of
+from modfs_s3.connection import Connection
+from modfs_s3.credentials import key_source
+from modfs_s3.settings import REGION_NAME, Settings
+from modfs_s3.signing import Signer, payload_hash
+from modfs_s3.transport import METHODS, SLOW_OPERATIONS, Request, Response, quote_key
+
+_TOLERATED_SKEW_SECONDS = 240
+_MISDIRECTED = frozenset({301, 302, 307, 400})
+
+
+class DirectTransport:
+    def __init__(self, bucket: str, settings: Settings) -> None:
+        self._bucket = bucket
+        self._settings = settings
+        self._address = address_of(bucket, settings)
+        self._current_keys = key_source(settings)
+        self._signer: Signer | None = None
+        self._clock_offset = 0.0
+        self._answered = False
+        self._idle: list[Connection] = []
+        # Holding the busy ones too keeps a forked child from finalising them.
+        self._connections: set[Connection] = set()
+
+    def send(self, request: Request) -> Response:
+        """Send once, and again for each of the region and the clock that proves to be wrong."""
+        corrections_left = 2
+        while True:
+            address, offset = self._address, self._clock_offset
+            response = self._exchange(request, address, offset)
+            if response.status < 300 or not corrections_left:
+                return response
+            if not (
+                self._correct_region(response, address) or self._correct_clock(response, offset)
+            ):
+                return response
+            corrections_left -= 1
+
+    def prepare(
+        self, request: Request, address: Address, now: float
+    ) -> tuple[str, Mapping[str, str]]:
+        """Give a request's URL and its signed headers."""
+        if request.key is None:
+            path = address.bucket_path or "/"
+        else:
+            path = f"{address.bucket_path}/{quote_key(request.key)}"
+        headers = {"host": address.host, **request.headers}
+        keys = self._current_keys()
+        if keys is not None:
+            signer, needed = self._signer, (keys, address.region, int(now))
+            if signer is None or signer.valid_for != needed:
+                signer = self._signer = Signer(*needed)
+            payload = payload_hash(request, secure=address.origin.startswith("https"))
+            signer.sign(METHODS[request.operation], path, request.query, headers, payload)
+        url = address.origin + path
+        return (f"{url}?{request.query}" if request.query else url), headers
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, []
+        for connection in idle:
+            self._discard(connection)
+
+    def _exchange(self, request: Request, address: Address, offset: float) -> Response:
+        url, headers = self.prepare(request, address, time.time() + offset)
+        patience = self._settings.patience(
+            slow=request.operation in SLOW_OPERATIONS, answered=self._answered
+        )
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = Connection(self._settings)
+            self._connections.add(connection)
+        try:
+            response = connection.exchange(request, address, url, headers, patience)
+        except BaseException:
+            self._discard(connection)
+            raise
+        self._idle.append(connection)
+        self._answered = True
+        return response
+
+    def _discard(self, connection: Connection) -> None:
+        self._connections.discard(connection)
+        connection.close()
+
+    def _correct_region(self, response: Response, used: Address) -> bool:
+        if response.status not in _MISDIRECTED:
+            return False
+        in_body = re.search(rb"<Region>([\w-]+)</Region>", response.body)
+        region = response.headers.get("x-amz-bucket-region") or (in_body and in_body[1].decode())
+        if not region or not REGION_NAME.fullmatch(region) or region == used.region:
+            return False
+        self._address = address_of(self._bucket, self._settings._replace(region=region))
+        return True
+
+    def _correct_clock(self, response: Response, used: float) -> bool:
+        """Go by `Date`, since the refusal of a HEAD has no body to name its cause."""
+        if response.status not in (400, 403):
+            return False
+        from email.utils import mktime_tz, parsedate_tz
+
+        date = parsedate_tz(response.headers.get("date"))
+        offset = mktime_tz(date) - time.time() if date else used
+        if abs(offset - used) < _TOLERATED_SKEW_SECONDS:
+            return False
+        self._clock_offset = offset
+        return True
