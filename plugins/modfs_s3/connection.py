@@ -52,7 +52,6 @@ class Connection:
         curl.setopt(pycurl.PATH_AS_IS, 1)
         curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
         curl.setopt(pycurl.HTTP_CONTENT_DECODING, 0)
-        curl.setopt(pycurl.SUPPRESS_CONNECT_HEADERS, 1)
         curl.setopt(pycurl.TCP_KEEPALIVE, 1)
         curl.setopt(pycurl.USERAGENT, "modfs")
         curl.setopt(pycurl.BUFFERSIZE, _BUFFER_SIZE)
@@ -209,8 +208,9 @@ def _read_or_abort(body: Stream, limit: int) -> bytes | int:
 
 
 def _parse(lines: list[bytes]) -> dict[str, str]:
+    """Give the last reply's headers. A proxy's reply or an interim one may come before."""
     headers = {}
-    for line in b"".join(lines).decode(errors="replace").split("\n"):
+    for line in b"".join(lines).decode(errors="replace").rpartition("\nHTTP/")[2].split("\n"):
         name, colon, value = line.partition(":")
         if colon:
             headers[name.lower()] = value.strip()
