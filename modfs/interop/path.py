@@ -16,7 +16,7 @@ from pathlib_abc import ReadablePath, WritablePath
 from modfs.errors import os_error
 from modfs.filesystem import default_filesystem
 from modfs.host.location import Location
-from modfs.interop import path_syntax
+from modfs.interop.pure_path import PurePath, parse
 from modfs.plugin import Entry
 
 
@@ -50,129 +50,10 @@ class PathInfo:
         return _read_link(self._uri) is not None
 
 
-@functools.total_ordering
-class Path(ReadablePath, WritablePath):  # type: ignore[misc]
+class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
     """A URI or a local path, served by the default `ModularFileSystem`."""
 
-    __slots__ = ("_anchor", "_info", "_names", "_text")
-    parser = path_syntax
-
-    def __init__(self, *segments: str | os.PathLike[str]) -> None:
-        anchor, names = "", ()
-        for segment in segments:
-            if isinstance(segment, Path):
-                parsed = segment._anchor, segment._names
-            else:
-                parsed = path_syntax.parse(os.fspath(segment))
-            anchor, names = path_syntax.combine((anchor, names), parsed)
-        self._set(anchor, names)
-
-    def _set(self, anchor: str, names: tuple[str, ...]) -> None:
-        self._anchor, self._names = anchor, names
-        self._text = path_syntax.spell(anchor, names)
-        self._info: PathInfo | None = None
-
-    @classmethod
-    def _of(cls, anchor: str, names: tuple[str, ...]) -> Self:
-        path = object.__new__(cls)
-        path._set(anchor, names)
-        return path
-
-    def with_segments(self, *segments: str | os.PathLike[str]) -> Self:
-        return type(self)(*segments)
-
-    # As a value
-
-    def __vfspath__(self) -> str:
-        return self._text
-
-    __str__ = __vfspath__
-
-    def __fspath__(self) -> str:
-        """Refuse a URI, of which `open` or `os.makedirs` would make a local folder called `s3:`."""
-        if self._is_uri:
-            raise TypeError(f"{self!r} is not a local path: use its own methods, or modfs.open")
-        return self._text
-
-    def __repr__(self) -> str:
-        return f"modfs.Path({path_syntax.shown(self._text)!r})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._of, (self._anchor, self._names)
-
-    def __hash__(self) -> int:
-        return hash(self.parts)
-
-    def __eq__(self, other: object) -> bool:
-        return self.parts == other.parts if isinstance(other, Path) else NotImplemented
-
-    def __lt__(self, other: Path) -> bool:
-        return self.parts < other.parts if isinstance(other, Path) else NotImplemented
-
-    # Names
-
-    @property
-    def _is_uri(self) -> bool:
-        return len(self._anchor) > 1
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        return (self._anchor, *self._names) if self._anchor else self._names
-
-    @property
-    def name(self) -> str:
-        return self._names[-1] if self._names else ""
-
-    @property
-    def parent(self) -> Self:
-        return self._of(self._anchor, self._names[:-1])
-
-    @property
-    def parents(self) -> tuple[Self, ...]:
-        lengths = reversed(range(len(self._names)))
-        return tuple(self._of(self._anchor, self._names[:length]) for length in lengths)
-
-    @property
-    def anchor(self) -> str:
-        return self._anchor
-
-    def joinpath(self, *segments: str | os.PathLike[str]) -> Self:
-        return self.with_segments(self, *segments)
-
-    def __truediv__(self, segment: str | os.PathLike[str]) -> Self:
-        return self.joinpath(segment) if isinstance(segment, str | os.PathLike) else NotImplemented
-
-    def with_name(self, name: str) -> Self:
-        if not self._names:
-            raise ValueError(f"{self!r} has an empty name")
-        if name in ("", ".") or "/" in name:
-            raise ValueError(f"Invalid name {name!r}")
-        return self._of(self._anchor, (*self._names[:-1], name))
-
-    def is_relative_to(self, other: str | os.PathLike[str]) -> bool:
-        base = Path(other)
-        return self._anchor == base._anchor and self._names[: len(base._names)] == base._names
-
-    def relative_to(self, other: str | os.PathLike[str], *, walk_up: bool = False) -> Self:
-        base = Path(other)
-        for steps_up, ancestor in enumerate((base, *base.parents)):
-            if self.is_relative_to(ancestor):
-                return self._of("", ("..",) * steps_up + self._names[len(ancestor._names) :])
-            if not walk_up or ancestor.name == "..":
-                break
-        raise ValueError(f"{self!r} is not in the subpath of {base!r}")
-
-    def match(self, pattern: str) -> bool:
-        """Match a relative pattern from the right, and an absolute one as a whole."""
-        anchor, names = path_syntax.parse(pattern)
-        if anchor:
-            return bool(self.full_match(pattern))
-        if not names:
-            raise ValueError("empty pattern")
-        return bool(self._of("", self._names[-len(names) :]).full_match("/".join(names)))
-
-    def is_absolute(self) -> bool:
-        return bool(self._anchor)
+    _info: PathInfo | None = None
 
     def absolute(self) -> Self:
         return self if self._anchor else self.with_segments(os.getcwd(), self)
@@ -187,12 +68,6 @@ class Path(ReadablePath, WritablePath):  # type: ignore[misc]
 
     def expanduser(self) -> Self:
         return self if self._anchor else self.with_segments(os.path.expanduser(self))
-
-    def as_posix(self) -> str:
-        return self._text
-
-    def as_uri(self) -> str:
-        return self._text if self._is_uri else pathlib.Path(self).as_uri()
 
     # Asking. Only `info` remembers.
 
@@ -239,7 +114,7 @@ class Path(ReadablePath, WritablePath):  # type: ignore[misc]
             yield child
 
     def glob(self, pattern: str) -> Iterator[Self]:
-        if path_syntax.parse(pattern)[0]:
+        if parse(pattern)[0]:
             raise NotImplementedError("Non-relative patterns are unsupported")
         if not pattern:
             raise ValueError("Unacceptable pattern: ''")

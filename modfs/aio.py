@@ -1,0 +1,68 @@
+"""The calls of `modfs`, awaitable: `data = await aio.read_bytes(uri)`."""
+
+from modfs.interop.async_files import AsyncFile, AsyncRandomAccessFile, AsyncTransaction
+from modfs.interop.async_filesystem import AsyncFileSystem
+
+__all__ = [
+    "AsyncFile",
+    "AsyncFileSystem",
+    "AsyncRandomAccessFile",
+    "AsyncTransaction",
+    "capabilities",
+    "copy",
+    "exists",
+    "flush_caches",
+    "glob",
+    "isdir",
+    "isfile",
+    "listdir",
+    "makedirs",
+    "mkdir",
+    "open",
+    "open_random",
+    "open_region",
+    "open_writable",
+    "read_bytes",
+    "read_text",
+    "remove",
+    "rename",
+    "rmdir",
+    "rmtree",
+    "scandir",
+    "stat",
+    "sync",
+    "transaction",
+    "walk",
+    "write_bytes",
+    "write_text",
+]
+
+_default = AsyncFileSystem()
+
+capabilities = _default.capabilities
+copy = _default.copy
+exists = _default.exists
+flush_caches = _default.flush_caches
+glob = _default.glob
+isdir = _default.isdir
+isfile = _default.isfile
+listdir = _default.listdir
+makedirs = _default.makedirs
+mkdir = _default.mkdir
+open = _default.open
+open_random = _default.open_random
+open_region = _default.open_region
+open_writable = _default.open_writable
+read_bytes = _default.read_bytes
+read_text = _default.read_text
+remove = _default.remove
+rename = _default.rename
+rmdir = _default.rmdir
+rmtree = _default.rmtree
+scandir = _default.scandir
+stat = _default.stat
+sync = _default.sync
+transaction = _default.transaction
+walk = _default.walk
+write_bytes = _default.write_bytes
+write_text = _default.write_text

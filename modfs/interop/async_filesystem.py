@@ -1,0 +1,139 @@
+"""`ModularFileSystem`'s calls, awaitable."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from modfs.filesystem import ModularFileSystem, default_filesystem
+from modfs.interop.async_calls import Stop, act, ask
+from modfs.interop.async_files import (
+    AsyncFile,
+    AsyncRandomAccessFile,
+    AsyncTransaction,
+    Opening,
+    Resource,
+    iterate,
+)
+from modfs.plugin import Entry
+from modfs.transfer import URI, Progress
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R", bound=Resource)
+
+# How much is written between two looks at whether the task was cancelled.
+_PIECE_SIZE = 2**20
+
+
+def _awaitable(
+    method: Callable[Concatenate[ModularFileSystem, P], T],
+    run: Callable[[Callable[[], Any]], Awaitable[Any]],
+) -> Callable[Concatenate[AsyncFileSystem, P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def call(self: AsyncFileSystem, /, *args: P.args, **options: P.kwargs) -> T:
+        result: T = await run(lambda: method(self.blocking, *args, **options))
+        return result
+
+    return call
+
+
+def _opener(
+    method: Callable[Concatenate[ModularFileSystem, P], Any], wrapper: type[R]
+) -> Callable[Concatenate[AsyncFileSystem, P], Opening[R]]:
+    @functools.wraps(method)
+    def call(self: AsyncFileSystem, /, *args: P.args, **options: P.kwargs) -> Opening[R]:
+        return Opening(lambda: wrapper(method(self.blocking, *args, **options)))
+
+    return call
+
+
+def _transfer(
+    method: Callable[Concatenate[ModularFileSystem, P], T],
+) -> Callable[Concatenate[AsyncFileSystem, P], Coroutine[Any, Any, T]]:
+    """An exception from the progress callback is what stops the engine."""
+
+    @functools.wraps(method)
+    async def call(self: AsyncFileSystem, /, *args: P.args, **options: P.kwargs) -> T:
+        stop = Stop()
+        tell: Any = options.get("progress")
+
+        def progress(state: Progress) -> None:
+            stop.check()
+            if tell:
+                tell(state)
+
+        options["progress"] = progress
+        return await act(lambda: method(self.blocking, *args, **options), stop)
+
+    return call
+
+
+class AsyncFileSystem:
+    """The calls of `filesystem`, or of the default instance, run on the host's threads."""
+
+    def __init__(self, filesystem: ModularFileSystem | None = None) -> None:
+        self._filesystem = filesystem
+
+    @property
+    def blocking(self) -> ModularFileSystem:
+        return self._filesystem or default_filesystem()
+
+    open = _opener(ModularFileSystem.open, AsyncFile)
+    open_random = _opener(ModularFileSystem.open_random, AsyncRandomAccessFile)
+    open_writable = _opener(ModularFileSystem.open_writable, AsyncFile)
+    transaction = _opener(ModularFileSystem.transaction, AsyncTransaction)
+
+    capabilities = _awaitable(ModularFileSystem.capabilities, ask)
+    exists = _awaitable(ModularFileSystem.exists, ask)
+    glob = _awaitable(ModularFileSystem.glob, ask)
+    isdir = _awaitable(ModularFileSystem.isdir, ask)
+    isfile = _awaitable(ModularFileSystem.isfile, ask)
+    listdir = _awaitable(ModularFileSystem.listdir, ask)
+    read_bytes = _awaitable(ModularFileSystem.read_bytes, ask)
+    read_text = _awaitable(ModularFileSystem.read_text, ask)
+    stat = _awaitable(ModularFileSystem.stat, ask)
+
+    flush_caches = _awaitable(ModularFileSystem.flush_caches, act)
+    makedirs = _awaitable(ModularFileSystem.makedirs, act)
+    mkdir = _awaitable(ModularFileSystem.mkdir, act)
+    remove = _awaitable(ModularFileSystem.remove, act)
+    rename = _awaitable(ModularFileSystem.rename, act)
+    rmdir = _awaitable(ModularFileSystem.rmdir, act)
+    rmtree = _awaitable(ModularFileSystem.rmtree, act)
+
+    copy = _transfer(ModularFileSystem.copy)
+    sync = _transfer(ModularFileSystem.sync)
+
+    @contextlib.asynccontextmanager
+    async def open_region(self, uri: URI) -> AsyncIterator[memoryview]:
+        async with Opening(lambda: Resource(self.blocking.open_region(uri))) as region:
+            yield region._inner
+
+    async def write_bytes(self, uri: URI, data: bytes | bytearray | memoryview) -> None:
+        stop = Stop()
+
+        def write() -> None:
+            view = memoryview(data).cast("B")
+            with self.blocking.open_writable(uri) as file:
+                for start in range(0, len(view), _PIECE_SIZE):
+                    file.write(view[start : start + _PIECE_SIZE])
+                    stop.check()
+
+        await act(write, stop)
+
+    async def write_text(
+        self, uri: URI, text: str, encoding: str = "utf-8", errors: str = "strict"
+    ) -> None:
+        await self.write_bytes(uri, text.encode(encoding, errors))
+
+    def scandir(self, uri: URI, recursive: bool = False) -> AsyncIterator[Entry]:
+        return iterate(lambda: self.blocking.scandir(uri, recursive), batch_size=1000)
+
+    def walk(
+        self, uri: URI, topdown: bool = True, onerror: Callable[[OSError], object] | None = None
+    ) -> AsyncIterator[tuple[str, list[str], list[str]]]:
+        """One directory at a time, so that the caller can prune its subdirectories."""
+        return iterate(lambda: self.blocking.walk(uri, topdown, onerror), batch_size=1)

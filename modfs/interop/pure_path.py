@@ -1,0 +1,184 @@
+"""The half of `modfs.Path` that works on names alone."""
+
+from __future__ import annotations
+
+import functools
+import os
+import pathlib
+import posixpath
+import re
+from typing import Any, Self
+from urllib.parse import unquote
+
+from pathlib_abc import JoinablePath
+
+from modfs.host.uris import shown
+
+_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)/?(.*)", re.DOTALL)
+
+
+def parse(text: str) -> tuple[str, tuple[str, ...]]:
+    """Give the anchor and the names. A URI is literal; other text is read as pathlib reads it."""
+    if uri := _URI.fullmatch(text):
+        scheme, authority, path = uri[1].lower(), uri[2], uri[3]
+        if scheme != "file" or authority not in ("", "localhost"):
+            names = path.removesuffix("/").split("/") if path else []
+            return f"{scheme}://{authority}/", tuple(names)
+        text = "/" + unquote(path, errors="surrogateescape")
+    names = [name for name in text.split("/") if name not in ("", ".")]
+    if text.startswith("./") and names and names[0].endswith(":"):
+        names.insert(0, ".")  # What tells the local folder `s3:` from a mangled URI.
+    return "/" if text.startswith("/") else "", tuple(names)
+
+
+def _spell(anchor: str, names: tuple[str, ...]) -> str:
+    ends_in_empty_name = names[-1:] == ("",)
+    return anchor + "/".join(names) + "/" * ends_in_empty_name or "."
+
+
+class _Parser:
+    """pathlib-abc's `PathParser`."""
+
+    sep = "/"
+    altsep = None
+    splitext = staticmethod(posixpath.splitext)
+    normcase = staticmethod(posixpath.normcase)
+
+    def split(self, path: str) -> tuple[str, str]:
+        anchor, names = parse(path)
+        parent = _spell(anchor, names[:-1]) if anchor or names[:-1] else ""
+        return parent, names[-1] if names else ""
+
+
+@functools.total_ordering
+class PurePath(JoinablePath):  # type: ignore[misc]
+    """An anchor, which is `scheme://authority/`, `/` or empty, and the names below it."""
+
+    parser = _Parser()
+
+    def __init__(self, *segments: str | os.PathLike[str]) -> None:
+        anchor = ""
+        names: tuple[str, ...] = ()
+        for segment in segments:
+            if isinstance(segment, PurePath):
+                start, more = segment._anchor, segment._names
+            else:
+                start, more = parse(os.fspath(segment))
+            if start:
+                # As a Windows path stays on its drive, a URI stays in its bucket.
+                anchor, names = anchor if start == "/" and anchor else start, more
+            else:
+                names += more[1:] if more[:1] == (".",) and (anchor or names) else more
+        self._set(anchor, names)
+
+    def _set(self, anchor: str, names: tuple[str, ...]) -> None:
+        self._anchor, self._names = anchor, names
+        self._text = _spell(anchor, names)
+
+    @classmethod
+    def _of(cls, anchor: str, names: tuple[str, ...]) -> Self:
+        path = object.__new__(cls)
+        path._set(anchor, names)
+        return path
+
+    def with_segments(self, *segments: str | os.PathLike[str]) -> Self:
+        return type(self)(*segments)
+
+    # As a value
+
+    def __vfspath__(self) -> str:
+        return self._text
+
+    __str__ = __vfspath__
+
+    def __fspath__(self) -> str:
+        """Refuse a URI, of which `open` or `os.makedirs` would make a local folder called `s3:`."""
+        if self._is_uri:
+            raise TypeError(f"{self!r} is not a local path: use its own methods, or modfs.open")
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"modfs.Path({shown(self._text)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._anchor, self._names)
+
+    def __hash__(self) -> int:
+        return hash(self.parts)
+
+    def __eq__(self, other: object) -> bool:
+        return self.parts == other.parts if isinstance(other, PurePath) else NotImplemented
+
+    def __lt__(self, other: PurePath) -> bool:
+        return self.parts < other.parts if isinstance(other, PurePath) else NotImplemented
+
+    # Names
+
+    @property
+    def _is_uri(self) -> bool:
+        return len(self._anchor) > 1
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (self._anchor, *self._names) if self._anchor else self._names
+
+    @property
+    def name(self) -> str:
+        return self._names[-1] if self._names else ""
+
+    @property
+    def parent(self) -> Self:
+        return self._of(self._anchor, self._names[:-1])
+
+    @property
+    def parents(self) -> tuple[Self, ...]:
+        lengths = reversed(range(len(self._names)))
+        return tuple(self._of(self._anchor, self._names[:length]) for length in lengths)
+
+    @property
+    def anchor(self) -> str:
+        return self._anchor
+
+    def joinpath(self, *segments: str | os.PathLike[str]) -> Self:
+        return self.with_segments(self, *segments)
+
+    def __truediv__(self, segment: str | os.PathLike[str]) -> Self:
+        return self.joinpath(segment) if isinstance(segment, str | os.PathLike) else NotImplemented
+
+    def with_name(self, name: str) -> Self:
+        if not self._names:
+            raise ValueError(f"{self!r} has an empty name")
+        if name in ("", ".") or "/" in name:
+            raise ValueError(f"Invalid name {name!r}")
+        return self._of(self._anchor, (*self._names[:-1], name))
+
+    def is_relative_to(self, other: str | os.PathLike[str]) -> bool:
+        base = PurePath(other)
+        return self._anchor == base._anchor and self._names[: len(base._names)] == base._names
+
+    def relative_to(self, other: str | os.PathLike[str], *, walk_up: bool = False) -> Self:
+        base = PurePath(other)
+        for steps_up, ancestor in enumerate((base, *base.parents)):
+            if self.is_relative_to(ancestor):
+                return self._of("", ("..",) * steps_up + self._names[len(ancestor._names) :])
+            if not walk_up or ancestor.name == "..":
+                break
+        raise ValueError(f"{self!r} is not in the subpath of {base!r}")
+
+    def match(self, pattern: str) -> bool:
+        """Match a relative pattern from the right, and an absolute one as a whole."""
+        anchor, names = parse(pattern)
+        if anchor:
+            return bool(self.full_match(pattern))
+        if not names:
+            raise ValueError("empty pattern")
+        return bool(self._of("", self._names[-len(names) :]).full_match("/".join(names)))
+
+    def is_absolute(self) -> bool:
+        return bool(self._anchor)
+
+    def as_posix(self) -> str:
+        return self._text
+
+    def as_uri(self) -> str:
+        return self._text if self._is_uri else pathlib.Path(self).as_uri()
