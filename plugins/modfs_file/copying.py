@@ -8,7 +8,7 @@ import os
 from modfs.plugin import DeclinedError, Entry, WriteOptions, os_error
 from modfs_file.descriptors import copy_range
 from modfs_file.entries import describe, stat, wait_out_tick
-from modfs_file.staging import StagedFile
+from modfs_file.staging import StagedFile, create_if_free
 from modfs_file.targets import check_version, claim
 
 
@@ -22,13 +22,19 @@ def copy(origin: Entry, path: str, options: WriteOptions) -> Entry | None:
         raise DeclinedError
     if options.attributes is None:
         options = options._replace(attributes=origin.attributes)
+
+    def fill(descriptor: int) -> None:
+        copy_version(origin, descriptor, 0, origin.size)
+
+    if created := create_if_free(path, options, fill):
+        return created
     target = claim(path, options)
     if target.in_place:
         raise DeclinedError
     staged = StagedFile.create(target, options)
     try:
         assert staged.descriptor is not None
-        copy_version(origin, staged.descriptor, 0, origin.size)
+        fill(staged.descriptor)
         status = staged.publish()
     finally:
         staged.release()

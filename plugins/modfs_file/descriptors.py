@@ -30,10 +30,9 @@ def read_range(descriptor: int, offset: int, length: int) -> bytes:
 
 def write_all(descriptor: int, data: bytes | memoryview, offset: int | None = None) -> int:
     """Write at `offset`, or else at the descriptor's own position. Give the number of bytes."""
-    view = memoryview(data).cast("B") if data else memoryview(b"")
     done = 0
-    while done < len(view):
-        rest = view[done : done + _LARGEST_CALL]
+    while done < len(data):
+        rest = memoryview(data)[done : done + _LARGEST_CALL]
         if offset is None:
             done += os.write(descriptor, rest)
         else:

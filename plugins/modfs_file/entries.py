@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 import sys
 import time
@@ -17,17 +18,13 @@ COARSE_TICK_NS = 2_000_000_000 + FINE_TICK_NS
 """FAT counts in steps of two seconds; HFS+, ext3 and some network filesystems in steps of one."""
 
 _CLOCK_REALTIME_COARSE = 5  # The clock with which Linux stamps files.
-_NOMINAL_SIZES = (0, os.sysconf("SC_PAGE_SIZE"))
+_GENERATING_TYPES = b"proc sysfs cgroup cgroup2 configfs debugfs securityfs tracefs".split()
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+_new = tuple.__new__  # Twice as fast as a named tuple's constructor, and every listed file pays.
 
 
 def version_of(status: os.stat_result) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
-
-
-def settles_ns(status: os.stat_result) -> int:
-    changed = status.st_ctime_ns
-    return changed + (FINE_TICK_NS if changed % 1_000_000_000 else COARSE_TICK_NS)
 
 
 def is_in_tick(entry: Entry) -> bool:
@@ -44,28 +41,36 @@ def wait_out_tick(entry: Entry) -> None:
         time.sleep(0.001)
 
 
-def is_generated(file: str, status: os.stat_result) -> bool:
+def is_generated(status: os.stat_result) -> bool:
     """Say whether a regular file is made up as it is read, like those in /proc and /sys."""
-    return (
-        not status.st_blocks and status.st_size in _NOMINAL_SIZES and _has_no_storage(file, status)
-    )
+    return not status.st_blocks and status.st_dev in _generating_devices()
 
 
-def _has_no_storage(file: str, status: os.stat_result) -> bool:
+@functools.cache
+def _generating_devices() -> frozenset[int]:
+    # Only the type tells: sparse files and FUSE mounts report no blocks either.
     try:
-        return not os.statvfs(file).f_blocks and os.stat(file).st_dev == status.st_dev
-    except FileNotFoundError:
-        return False
+        with open("/proc/self/mountinfo", "rb") as table:
+            mounts = [line.split() for line in table]
+    except OSError:
+        return frozenset()
+    return frozenset(
+        os.makedev(*map(int, fields[2].split(b":")))
+        for fields in mounts
+        if fields[fields.index(b"-") + 1] in _GENERATING_TYPES
+    )
 
 
 def describe(path: str, status: os.stat_result, link: str | None = None) -> Entry:
     mode = status.st_mode
     mtime_ns = status.st_mtime_ns
-    attributes = Attributes(mtime_ns, mode & 0o777)
-    if S_ISREG(mode) and (status.st_blocks or not is_generated("/" + path, status)):
+    attributes = _new(Attributes, (mtime_ns, mode & 0o777, (), ()))
+    if S_ISREG(mode) and (status.st_blocks or not is_generated(status)):
         version = version_of(status)
-        size, settles = status.st_size, settles_ns(status)
-        return Entry(path, size, mtime_ns, False, version, attributes, (), link, False, settles)
+        size, changed = status.st_size, status.st_ctime_ns
+        settles = changed + (FINE_TICK_NS if changed % 1_000_000_000 else COARSE_TICK_NS)
+        fields = (path, size, mtime_ns, False, version, attributes, (), link, False, settles)
+        return _new(Entry, fields)
     if S_ISDIR(mode):
         return Entry(path, 0, mtime_ns, True, None, attributes, (), link)
     return Entry(path, UNKNOWN_SIZE, mtime_ns, False, None, attributes, (), link, not S_ISREG(mode))

@@ -22,12 +22,10 @@ def set_attributes(file: str, attributes: Attributes) -> None:
         # A directory's setgid and sticky bits are the policy of the place, not part of a copy.
         kept = status.st_mode & 0o7000 if S_ISDIR(status.st_mode) else 0
         mode = attributes.mode & 0o777 | kept
-        if status.st_uid != os.geteuid() and mode != status.st_mode & 0o7777:
-            os.chmod(file, mode)
-        elif mode != status.st_mode & 0o7777:
-            set_own_mode(file, mode)
-    if attributes.mtime_ns not in (None, status.st_mtime_ns):
-        assert attributes.mtime_ns is not None
+        if mode != status.st_mode & 0o7777:
+            change = set_own_mode if status.st_uid == os.geteuid() else os.chmod
+            change(file, mode)
+    if attributes.mtime_ns is not None and attributes.mtime_ns != status.st_mtime_ns:
         os.utime(file, ns=(status.st_atime_ns, attributes.mtime_ns), follow_symlinks=False)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from stat import S_ISREG
 from typing import TypeVar
 
-from modfs.plugin import SourceChangedError, WriteOptions, os_error, temporary_name
+from modfs.plugin import Entry, SourceChangedError, WriteOptions, os_error, temporary_name
 from modfs_file import metadata
 from modfs_file.durability import flush, flush_names, flush_path
 from modfs_file.entries import COARSE_TICK_NS, describe, wait_out_tick
@@ -23,6 +23,29 @@ NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
 LOCK_PATIENCE_SECONDS = 30
 
 _Result = TypeVar("_Result")
+
+
+def create_if_free(path: str, options: WriteOptions, fill: Callable[[int], None]) -> Entry | None:
+    """The short way, which most files of a first copy take. Give None if it does not apply."""
+    file = "/" + path
+    if not O_TMPFILE or options.durable or options.if_version is not None:
+        return None
+    if os.access(file, os.F_OK, follow_symlinks=False):
+        return None
+    try:
+        descriptor = os.open(file[: file.rindex("/") + 1], O_TMPFILE | os.O_WRONLY, 0o666)
+    except OSError:
+        return None  # The long way gets round the cause, or reports it.
+    try:
+        fill(descriptor)
+        if options.attributes is not None:
+            metadata.apply(descriptor, options.attributes)
+        _link(descriptor, file)
+        return describe(path, os.fstat(descriptor))
+    except FileExistsError:
+        return None
+    finally:
+        os.close(descriptor)
 
 
 class StagedFile:
@@ -110,12 +133,12 @@ class StagedFile:
         return handle
 
     def _publish_new(self) -> os.stat_result | None:
-        """The short way for a name that is still free: one link, and no flush."""
+        """Take a name that is still free: one link, and no flush."""
         assert self.descriptor is not None
         if self.options.attributes is not None:
             metadata.apply(self.descriptor, self.options.attributes)
         try:
-            self._link(self.target.file)
+            _link(self.descriptor, self.target.file)
         except FileExistsError:
             if self.options.exclusive:
                 raise
@@ -139,7 +162,7 @@ class StagedFile:
             metadata.apply(self._handle, self.options.attributes)
         if self.name is None:
             name = self.target.directory + temporary_name(self.options.write_id)
-            _take(name, lambda: self._link(name))
+            _take(name, lambda: _link(self.descriptor, name))
             self.name = name
         # Without a flush, a crash could leave the name on an empty file and the old bytes gone.
         if self.options.durable or current is not None:
@@ -167,10 +190,6 @@ class StagedFile:
             before()
         os.rename(self.name, self.target.file)
 
-    def _link(self, name: str) -> None:
-        # The kernel ignores `src_dir_fd` here, but without one Python would not follow the link.
-        os.link(f"/proc/self/fd/{self.descriptor}", name, src_dir_fd=self.descriptor)
-
     def _close(self) -> None:
         descriptor, self.descriptor = self.descriptor, None
         if descriptor is not None:
@@ -183,6 +202,11 @@ def is_unedited(now: os.stat_result, then: os.stat_result) -> bool:
         then.st_size,
         then.st_mtime_ns,
     )
+
+
+def _link(descriptor: int | None, name: str) -> None:
+    # The kernel ignores `src_dir_fd` here, but without one Python would not follow the link.
+    os.link(f"/proc/self/fd/{descriptor}", name, src_dir_fd=descriptor)
 
 
 def _take(name: str, create: Callable[[], _Result]) -> _Result:

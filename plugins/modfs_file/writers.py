@@ -8,6 +8,7 @@ import fcntl
 import os
 import signal
 import sys
+from collections.abc import Callable
 from stat import S_ISLNK, S_ISREG
 from typing import BinaryIO
 
@@ -16,7 +17,7 @@ from modfs_file import metadata
 from modfs_file.descriptors import CHUNK_SIZE, copy_range, write_all
 from modfs_file.durability import flush, flush_names
 from modfs_file.entries import describe, version_of
-from modfs_file.staging import StagedFile, is_unedited
+from modfs_file.staging import StagedFile, create_if_free, is_unedited
 from modfs_file.targets import Target, claim, look
 
 
@@ -238,15 +239,27 @@ def open_writer(path: str, options: WriteOptions) -> Writer:
 
 
 def write(path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
+    start = source.tell()
+
+    def fill(descriptor: int) -> None:
+        _pour(source, options.size, lambda data: write_all(descriptor, data))
+
+    if created := create_if_free(path, options, fill):
+        return created
+    source.seek(start)
     writer = open_writer(path, options)
     try:
-        size = 0
-        while data := source.read(CHUNK_SIZE):
-            writer.write(data)
-            size += len(data)
-        if options.size not in (None, size):
-            raise SourceChangedError(f"The source gave {size} bytes instead of {options.size}")
+        _pour(source, options.size, writer.write)
         return writer.commit()
     except BaseException:
         writer.abort()
         raise
+
+
+def _pour(source: BinaryIO, expected: int | None, take: Callable[[bytes], object]) -> None:
+    size = 0
+    while data := source.read(CHUNK_SIZE):
+        take(data)
+        size += len(data)
+    if expected not in (None, size):
+        raise SourceChangedError(f"The source gave {size} bytes instead of {expected}")
