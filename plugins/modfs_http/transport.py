@@ -147,7 +147,7 @@ def _parse_head(lines: list[bytes]) -> tuple[str, int, dict[str, str]]:
     """Read the last head. A proxy's and any interim ones come before it, and trailers after."""
     start = max(index for index, line in enumerate(lines) if line.startswith(b"HTTP/"))
     version, status = lines[start].decode("latin-1").split()[:2]
-    headers = {}
+    headers: dict[str, str] = {}
     for line in lines[start + 1 :]:
         if not line.strip():
             return version, int(status[:3]), headers

@@ -1,0 +1,163 @@
+"""The operations of `sftp` and `ssh`. Paths are absolute, less their leading slash."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import weakref
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from modfs.plugin import (
+    UNKNOWN_SIZE,
+    Attributes,
+    Backend,
+    ConfigError,
+    Entry,
+    Origin,
+    PluginError,
+    Reader,
+    Secret,
+    WriteOptions,
+)
+from modfs_sftp import durability, entries, names, writers
+from modfs_sftp.addresses import parse_authority
+from modfs_sftp.protocol import FSYNC, HARDLINK, POSIX_RENAME
+from modfs_sftp.reading import OpenFile
+from modfs_sftp.session import Server
+
+_NEEDED_EXTENSIONS = {
+    "atomic_rename": POSIX_RENAME,
+    "atomic_write": POSIX_RENAME,
+    "durable_write": FSYNC,
+    "exclusive_write": HARDLINK,
+}
+
+
+class SftpBackend(Backend):
+    """Files on an SSH server."""
+
+    api = (1, 0)
+    features = frozenset({"append_in_place", "real_directories", *_NEEDED_EXTENSIONS})
+    max_concurrency = 32
+
+    def __init__(
+        self,
+        authority: str,
+        key_file: Path | None = None,
+        passphrase: Secret | None = None,
+        password: Secret | None = None,
+        known_hosts: Path | None = None,
+        accept_new_host_key: bool | None = None,
+        ssh_config: Path | None = None,
+        connect_timeout: float = 12.0,
+        timeout: float = 60.0,
+    ) -> None:
+        if importlib.util.find_spec("paramiko") is None:
+            raise PluginError("SFTP needs an extra package: pip install 'modfs[sftp]'")
+        from modfs_sftp.connection import Connection, Route, find_hops
+        from modfs_sftp.login import Secrets
+
+        if min(connect_timeout, timeout) <= 0:
+            raise ConfigError("connect_timeout and timeout must be positive numbers of seconds")
+        address, typed_password = parse_authority(authority)
+        super().__init__(address.host)
+        route = Route(
+            find_hops(address, ssh_config, key_file, known_hosts, accept_new_host_key),
+            Secrets(typed_password or password, passphrase),
+            connect_timeout,
+        )
+        # The guarantees depend on the server, so it is asked now.
+        self._server = Server(lambda: Connection(route), timeout)
+        weakref.finalize(self, self._server.close)
+        session = self._server.session()
+        self._identity = f"sftp:{session.host_key}"
+        self.features = self.features - {
+            feature
+            for feature, extension in _NEEDED_EXTENSIONS.items()
+            if extension not in session.extensions
+        }
+
+    def stat(self, path: str) -> Entry:
+        return entries.stat(self._server.session(), path)
+
+    def list_dir(self, prefix: str) -> Iterator[Entry]:
+        return entries.list_dir(self._server.session(), prefix)
+
+    def locate(self, path: str) -> tuple[str, str]:
+        return self._identity, entries.true_spelling(self._server.session(), "/" + path).lstrip("/")
+
+    def folds_names(self, prefix: str) -> bool:
+        return entries.folds_names(self._server.session(), prefix)
+
+    def read_file(self, path: str) -> tuple[Entry, bytes]:
+        with contextlib.closing(OpenFile(self._server, path)) as file:
+            data = file.read_all()
+        return file.entry._replace(size=len(data)), data
+
+    def open_reader(self, path: str) -> Reader:
+        file = OpenFile(self._server, path)
+        return Reader(file.entry, file, sequential=file.entry.size == UNKNOWN_SIZE)
+
+    def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
+        file: OpenFile = reader.handle
+        return file.read(offset, length)
+
+    def close_reader(self, reader: Reader) -> None:
+        reader.handle.close()
+
+    def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
+        return writers.write(self._server, path, source, options)
+
+    def open_writer(self, path: str, options: WriteOptions) -> writers.Writer:
+        return writers.open_writer(self._server, path, options)
+
+    def write_chunk(self, writer: writers.Writer, data: memoryview) -> None:
+        writer.write(data)
+
+    def flush_writer(self, writer: writers.Writer) -> None:
+        writer.flush()
+
+    def sync_writer(self, writer: writers.Writer) -> None:
+        writer.sync()
+
+    def prepare_writer(self, writer: writers.Writer) -> None:
+        writer.prepare()
+
+    def commit_writer(self, writer: writers.Writer) -> Entry | None:
+        return writer.commit()
+
+    def abort_writer(self, writer: writers.Writer) -> None:
+        writer.abort()
+
+    def sync_files(self, paths: Sequence[str]) -> None:
+        if "durable_write" in self.features:
+            durability.flush_files(self._server.session(), ["/" + path for path in paths])
+
+    def delete(self, path: str) -> None:
+        names.delete(self._server.session(), "/" + path)
+
+    def mkdir(self, path: str) -> None:
+        names.mkdir(self._server.session(), "/" + path)
+
+    def rmdir(self, path: str) -> None:
+        names.rmdir(self._server.session(), "/" + path)
+
+    def rename(self, source: str, target: str) -> None:
+        names.rename(self._server.session(), "/" + source, "/" + target)
+
+    def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry | None:
+        return writers.copy(self._server, origin.entry, path, options)
+
+    def set_attributes(self, path: str, attributes: Attributes) -> None:
+        names.set_attributes(self._server.session(), "/" + path, attributes)
+
+    def read_link(self, path: str) -> str | None:
+        return names.read_link(self._server.session(), "/" + path)
+
+    def make_link(self, path: str, text: str) -> None:
+        names.make_link(self._server.session(), "/" + path, text)
+
+    def close(self) -> None:
+        self._server.close()

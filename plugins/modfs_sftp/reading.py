@@ -1,0 +1,145 @@
+"""Reading one version of a file, with many requests in flight."""
+
+from __future__ import annotations
+
+import errno
+import threading
+import time
+from collections import deque
+
+from modfs.plugin import (
+    UNKNOWN_SIZE,
+    SourceChangedError,
+    UnsupportedOperationError,
+    os_error,
+    retryable,
+)
+from modfs_sftp.diagnosis import explained
+from modfs_sftp.entries import describe, stat
+from modfs_sftp.protocol import READ, Message, Status, uint32, uint64
+from modfs_sftp.session import Request, Server, Session
+
+REQUESTS_IN_FLIGHT = 64
+_SETTLING_SECONDS = 2
+_SAMPLE_SIZE = 4096
+
+
+def read_range(session: Session, handle: bytes, offset: int, length: int) -> bytes:
+    """Give fewer than `length` bytes only at the end of the file."""
+
+    def ask(start: int, size: int) -> tuple[int, int, Request]:
+        return start, size, session.send(Message.READ, handle, uint64(start), uint32(size))
+
+    end = offset + length
+    pieces = []
+    requests: deque[tuple[int, int, Request]] = deque()
+    while requests or offset < end:
+        while offset < end and len(requests) < REQUESTS_IN_FLIGHT:
+            requests.append(ask(offset, min(session.block_size, end - offset)))
+            offset += session.block_size
+        start, size, request = requests.popleft()
+        try:
+            data = request.result().string()
+        except EOFError:
+            break
+        if not 0 < len(data) <= size:
+            raise os_error(errno.EPROTO, "The server sent another length than was asked")
+        pieces.append(data)
+        if len(data) < size:
+            requests.appendleft(ask(start + len(data), size - len(data)))
+    return b"".join(pieces)
+
+
+class OpenFile:
+    """The handle keeps a replaced file's bytes. An edit in place shows in the size or the time."""
+
+    def __init__(self, server: Server, path: str) -> None:
+        self._server = server
+        self._file = "/" + path
+        self._lock = threading.Lock()
+        self._sample = (0, b"")
+        session = server.session()
+        entry = stat(session, path)
+        if entry.is_dir:
+            raise os_error(errno.EISDIR)
+        if entry.special and entry.attributes is not None:
+            # Opening a pipe would block the server, and every other request with it.
+            raise UnsupportedOperationError("Pipes and devices cannot be read over SFTP")
+        with explained(session, self._file):
+            self._opened = session, session.open(self._file, READ)
+        try:
+            self.status = self._first_status(*self._opened)
+        except BaseException:
+            self.close()
+            raise
+        self._is_settled = time.time() - (self.status.mtime or 0) > _SETTLING_SECONDS
+        self.entry = describe(path, self.status, entry.link)
+
+    def read(self, offset: int, length: int) -> bytes:
+        session, handle = self.current()
+        data = read_range(session, handle, offset, length)
+        if self.status.size != UNKNOWN_SIZE:
+            self.check_unchanged(session, handle)
+            if len(data) < length:
+                raise SourceChangedError
+        if data:
+            self._sample = (offset, data[:_SAMPLE_SIZE])
+        return data
+
+    def read_all(self) -> bytes:
+        try:
+            return self.read(0, 2**62 if self.status.size == UNKNOWN_SIZE else self.status.size)
+        except SourceChangedError as error:
+            raise retryable(error) from None  # Nothing was handed out, so the next version will do.
+
+    def check_unchanged(self, session: Session, handle: bytes) -> None:
+        now = session.call(Message.FSTAT, handle).status()
+        if (now.size, now.mtime) != (self.status.size, self.status.mtime):
+            raise SourceChangedError
+
+    def moved_to(self, file: str) -> None:
+        self._file = file
+
+    def close(self) -> None:
+        session, handle = self._opened
+        # The server reuses handles, so a late read must not reach it.
+        self._opened = session, b""
+        if handle:
+            session.send(Message.CLOSE, handle)
+
+    def _first_status(self, session: Session, handle: bytes) -> Status:
+        status = session.call(Message.FSTAT, handle).status()
+        if status.size == 0 and read_range(session, handle, 0, 1):
+            status = session.call(Message.FSTAT, handle).status()
+            return status._replace(size=status.size or UNKNOWN_SIZE)  # As the files in /proc.
+        return status
+
+    def current(self) -> tuple[Session, bytes]:
+        with self._lock:
+            session, handle = self._opened
+            if not handle:
+                raise os_error(errno.EBADF)
+            if not session.is_open:
+                self._opened = self._reopen()
+            return self._opened
+
+    def _reopen(self) -> tuple[Session, bytes]:
+        """The handle went with its connection, so only the name is left to go by."""
+        offset, sample = self._sample
+        if sample and not self._is_settled:
+            raise SourceChangedError(
+                "The connection was lost, and the file is too new to tell whether it changed"
+            )
+        session = self._server.session()
+        try:
+            handle = session.open(self._file, READ)
+        except FileNotFoundError:
+            raise SourceChangedError from None
+        try:
+            self.check_unchanged(session, handle)
+            if read_range(session, handle, offset, len(sample)) != sample:
+                raise SourceChangedError
+        except BaseException:
+            session.send(Message.CLOSE, handle)
+            raise
+        return session, handle
