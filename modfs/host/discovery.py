@@ -1,0 +1,95 @@
+"""Finding the class behind a scheme. A plugin is imported on first use, never before."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from modfs.errors import PluginError
+from modfs.host.uri import redact
+from modfs.plugin import Backend, hookimpl
+
+SCHEMES = "modfs.schemes"
+HOOKS = "modfs.hooks"
+BRIDGES = "modfs.bridges"
+
+
+def installed(group: str) -> list[EntryPoint]:
+    return [point for point in _scan(tuple(sys.path)) if point.group == group]
+
+
+@functools.lru_cache(maxsize=1)
+def _scan(search_path: tuple[str, ...]) -> list[EntryPoint]:
+    """Read all distributions once for each `search_path`, since that takes milliseconds."""
+    everything = entry_points()
+    return [point for group in (SCHEMES, HOOKS, BRIDGES) for point in everything.select(group=group)]
+
+
+def rescan() -> None:
+    _scan.cache_clear()
+
+
+def claims(scheme: str) -> list[EntryPoint]:
+    points = {point.value: point for point in installed(SCHEMES) if point.name.lower() == scheme}
+    return list(points.values())
+
+
+def describe(point: EntryPoint) -> str:
+    return f"{point.value} (from {point.dist.name})" if point.dist else point.value
+
+
+def load(point: EntryPoint) -> Any:
+    return _importing(point.load, lambda: describe(point))
+
+
+def load_named(target: str) -> Any:
+    """Import `package.module:Class`."""
+    import pkgutil
+
+    return _importing(lambda: pkgutil.resolve_name(target), lambda: target)
+
+
+def _importing(import_it: Callable[[], Any], name: Callable[[], str]) -> Any:
+    try:
+        return import_it()
+    except PluginError:
+        raise
+    except (Exception, SystemExit) as error:
+        cause = redact(f"{type(error).__name__}: {error}")
+        raise PluginError(f"The plugin {name()} cannot be imported: {cause}") from error
+
+
+class OwnSchemes:
+    """The first to be asked: registered classes, then entry points."""
+
+    def __init__(self) -> None:
+        self.registered: dict[str, type[Backend]] = {}
+
+    @hookimpl(tryfirst=True)
+    def modfs_resolve_scheme(self, scheme: str) -> Any:
+        if scheme in self.registered:
+            return self.registered[scheme]
+        points = claims(scheme)
+        if len(points) > 1:
+            points.sort(key=describe)
+            raise PluginError(
+                f"The scheme {scheme} is claimed by {' and '.join(map(describe, points))}: "
+                f'choose one under [{scheme}] in the configuration, as in plugin = "{points[0].value}"'
+            )
+        return load(points[0]) if points else None
+
+
+class Bridges:
+    """The last to be asked: modules that serve another library's schemes."""
+
+    @hookimpl(trylast=True)
+    def modfs_resolve_scheme(self, scheme: str) -> Any:
+        answers = (load(point).resolve(scheme) for point in installed(BRIDGES))
+        return next((answer for answer in answers if answer is not None), None)
+
+
+def bridged_schemes() -> dict[str, EntryPoint]:
+    return {scheme: point for point in installed(BRIDGES) for scheme in load(point).schemes()}

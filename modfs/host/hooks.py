@@ -1,0 +1,84 @@
+"""The three hooks of one filesystem: who implements them, and in which order they are asked."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import pluggy
+
+from modfs.errors import ModfsError, PluginError
+from modfs.host import discovery
+from modfs.host.layers import read_only
+from modfs.plugin import Hooks, LayerContext, Table, TransferEvent
+
+
+class HookRegistry:
+    def __init__(self) -> None:
+        self.own_schemes = discovery.OwnSchemes()
+        self.load_errors: dict[str, PluginError] = {}
+        """By the name of the entry point."""
+        self._loaded = False
+        self._manager = pluggy.PluginManager("modfs")
+        self._manager.add_hookspecs(Hooks)
+        for built_in in (self.own_schemes, discovery.Bridges(), read_only):
+            self._manager.register(built_in)
+
+    def add(self, implementation: object) -> None:
+        if self._manager.is_registered(implementation):
+            return
+        name = f"{getattr(implementation, '__name__', type(implementation).__name__)}"
+        try:
+            self._manager.register(implementation, f"{name} at {id(implementation):#x}")
+            self._manager.check_pending()
+        except pluggy.PluginValidationError as error:
+            self._manager.unregister(implementation)
+            raise PluginError(f"{name} has a wrong hook: {' '.join(str(error).split())}") from None
+
+    def load_installed(self) -> None:
+        if self._loaded:
+            return
+        self._loaded = True
+        for point in discovery.installed(discovery.HOOKS):
+            try:
+                self.add(discovery.load(point))
+            except PluginError as error:
+                self.load_errors[point.name] = error
+                warnings.warn(f"The hooks {point.name!r} are not in use. {error}", stacklevel=2)
+
+    def resolve_scheme(self, scheme: str) -> Any:
+        # Nobody's `tryfirst` may take a scheme from `register` or an entry point.
+        found = self.own_schemes.modfs_resolve_scheme(scheme)
+        if found is not None:
+            return found
+        try:
+            return self._manager.hook.modfs_resolve_scheme(scheme=scheme)
+        except ModfsError:
+            raise
+        except Exception as error:
+            raise PluginError(f"A hook failed to resolve {scheme}: {error!r}") from error
+
+    def wrap_backend(self, table: Table, context: LayerContext) -> Table:
+        """Pass the table through each layer in pluggy's order, so the first is the innermost."""
+        for layer in reversed(self._manager.hook.modfs_wrap_backend.get_hookimpls()):
+            arguments = {"table": table, "context": context}
+            try:
+                wrapped = layer.function(*(arguments[name] for name in layer.argnames))
+            except ModfsError:
+                raise
+            except Exception as error:
+                raise PluginError(f"The layer {layer.plugin_name} failed: {error!r}") from error
+            if isinstance(wrapped, Mapping):
+                table = wrapped
+            elif wrapped is not None:
+                raise PluginError(f"The layer {layer.plugin_name} must give a table or None")
+        return table
+
+    @property
+    def observes_transfers(self) -> bool:
+        """False if `transfer_event` would reach nobody, so that events need not be built."""
+        return bool(self._manager.hook.modfs_transfer_event.get_hookimpls())
+
+    def transfer_event(self, event: TransferEvent) -> None:
+        self._manager.hook.modfs_transfer_event(event=event)

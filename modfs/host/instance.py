@@ -1,0 +1,85 @@
+"""One running backend: its construction, its thread and its native operations."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from modfs.errors import PluginError
+from modfs.host.layers.guard import Guard
+from modfs.host.options import Resolved
+from modfs.host.uri import unquote
+from modfs.host.validation import OPERATIONS, attribute_problems
+from modfs.plugin import Backend, Table
+
+
+class Instance:
+    def __init__(
+        self, scheme: str, authority: str, backend_class: type[Backend], resolved: Resolved
+    ) -> None:
+        self.scheme = scheme
+        self.authority = authority
+        self.resolved = resolved
+        password = authority.rpartition("@")[0].partition(":")[2]
+        passwords = (password, unquote(password)) if password else ()
+        self.guard = Guard(scheme, (*resolved.secrets, *passwords))
+        construct = self.guard.call(
+            "its constructor", functools.partial(backend_class, authority, **resolved.options)
+        )
+        self._confine: Callable[[Table], Table] | None = None
+        if backend_class.max_concurrency == 1:
+            self._confine = self._own_thread()
+            construct = self._confine({"construct": construct})["construct"]
+        self.backend: Backend = construct()
+        self._operations = {
+            name: operation
+            for name in OPERATIONS
+            if callable(operation := getattr(self.backend, name, None))
+        }
+        # Features whose operations the instance withdrew are dropped, and are no fault.
+        if problems := list(attribute_problems(self.backend, OPERATIONS.keys(), newer=True)):
+            raise PluginError(f"The {scheme} plugin is not valid: {'; '.join(problems)}")
+        if self._confine is None and self.backend.max_concurrency == 1:
+            self._confine = self._own_thread()
+
+    @property
+    def is_serial(self) -> bool:
+        return self._confine is not None
+
+    @property
+    def table(self) -> Table:
+        return self._confine(self._operations) if self._confine else self._operations
+
+    def survives_fork(self) -> bool:
+        """Say whether the backend goes on in this child, and if so give it a thread again."""
+        if "fork_safe" not in self.backend.features:
+            return False
+        if self._confine is not None:
+            self._confine = lambda table: self._renew_thread()(table)
+        return True
+
+    def close(self) -> None:
+        if "close" in self._operations:
+            self.guard.call("close", self.table["close"])()
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """Stands for the store of a plugin that has no `locate`, and gives away no secret."""
+        import hashlib
+
+        kind = type(self.backend)
+        options: list[Any] = sorted(self.resolved.options.items())
+        described = repr((self.authority, options)).encode(errors="backslashreplace")
+        rounds = 100_000 if self.resolved.secrets or "@" in self.authority else 1
+        digest = hashlib.pbkdf2_hmac("sha256", described, b"modfs", rounds).hex()
+        return f"{kind.__module__}.{kind.__qualname__}:{digest[:32]}"
+
+    def _renew_thread(self) -> Callable[[Table], Table]:
+        self._confine = self._own_thread()
+        return self._confine
+
+    def _own_thread(self) -> Callable[[Table], Table]:
+        from modfs.host.layers.serial import OwnThread
+
+        return OwnThread(f"modfs-{self.scheme}").wrap

@@ -1,0 +1,84 @@
+"""Whatever a plugin raises leaves it as an `OSError` or one of ours, with no secret in it."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from modfs.errors import ModfsError, PluginError
+from modfs.host.layers import LAZY_LISTINGS, SOURCE_POSITION
+from modfs.host.uri import MASK, redact
+from modfs.plugin import DeclinedError, Table
+
+SHORTEST_SECRET = 4
+"""Masking anything shorter would garble messages, and give the secret away by doing so."""
+
+
+class Guard:
+    def __init__(self, scheme: str, secrets: Iterable[str]) -> None:
+        self._scheme = scheme
+        long_enough = {secret for secret in secrets if len(secret) >= SHORTEST_SECRET}
+        self._secrets = sorted(long_enough, key=len, reverse=True)
+
+    def wrap(self, table: Table) -> Table:
+        return {
+            name: (self._listing if name in LAZY_LISTINGS else self.call)(name, operation)
+            for name, operation in table.items()
+        }
+
+    def call(self, name: str, operation: Callable[..., Any]) -> Callable[..., Any]:
+        def guarded(*args: Any) -> Any:
+            try:
+                return operation(*args)
+            except Exception as error:
+                self._judge(name, error, args)
+                raise
+
+        return guarded
+
+    def _listing(self, name: str, operation: Callable[..., Any]) -> Callable[..., Any]:
+        def guarded(prefix: str) -> Iterator[Any]:
+            try:
+                yield from operation(prefix)
+            except Exception as error:
+                self._judge(name, error, ())
+                raise
+
+        return guarded
+
+    def _judge(self, name: str, error: Exception, args: Sequence[Any]) -> None:
+        """Clean `error`, and raise a `PluginError` in its place if the contract forbids it."""
+        self._scrub(error)
+        if isinstance(error, OSError | ModfsError | DeclinedError | MemoryError):
+            return
+        if name in SOURCE_POSITION and _arose_in(args[SOURCE_POSITION[name]], error):
+            return
+        cause = self._mask(f"{type(error).__name__}: {error}")
+        raise PluginError(f"The {self._scheme} plugin failed in {name}: {cause}") from error
+
+    def _mask(self, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if self._secrets:
+            value = re.sub("|".join(map(re.escape, self._secrets)), MASK, value)
+        return redact(value)
+
+    def _scrub(self, error: BaseException) -> None:
+        """Mask in place, down the chain of causes, since a traceback prints them all."""
+        seen: set[int] = set()
+        link: BaseException | None = error
+        while link is not None and id(link) not in seen:
+            seen.add(id(link))
+            link.args = tuple(map(self._mask, link.args))
+            if isinstance(link, OSError):
+                for field in ("strerror", "filename"):
+                    if isinstance(text := getattr(link, field), str):
+                        setattr(link, field, self._mask(text))
+            link = link.__cause__ or link.__context__
+
+
+def _arose_in(source: object, error: Exception) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_locals.get("self") is source for frame, _ in frames)

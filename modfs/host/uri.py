@@ -1,0 +1,117 @@
+"""Splitting, joining and showing URIs. Nothing here trims, expands or cuts at `#` or `?`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
+
+from modfs.errors import InvalidURIError
+
+LOCAL_SCHEME = "file"
+MASK = "***"
+
+SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+._-]*")
+_AFTER_SCHEME = re.compile(r"([^/?#]*)/?(.*)", re.DOTALL)
+_PASSWORD = re.compile(r"(://[^/:]*:)[^/]*@")
+_SECRET_WORDS = r"secret|passw|passphrase|pwd|token|credential|signature|connection_string"
+_SECRET_NAME = re.compile(rf"{_SECRET_WORDS}|(?:^|[_-]|api)key$|^sig$|^auth$", re.IGNORECASE)
+_QUERY_PAIR = re.compile(r"(?<=[?&])([^=&?/]+)=[^&#\s]+")
+
+
+class HasURI(Protocol):
+    def __modfs_uri__(self) -> str: ...
+
+
+URILike: TypeAlias = "str | os.PathLike[str] | HasURI"
+
+
+def as_text(uri: URILike) -> str:
+    if isinstance(uri, str):
+        return uri
+    if hasattr(uri, "__modfs_uri__"):
+        return uri.__modfs_uri__()
+    return os.fsdecode(uri)
+
+
+def split(uri: str, is_scheme: Callable[[str], bool]) -> tuple[str, str, str]:
+    """Give the scheme in lower case, the authority, and the path as a plugin sees it."""
+    scheme, colon, rest = uri.partition(":")
+    if not colon or "/" in scheme:
+        return LOCAL_SCHEME, "", local_path(uri)
+    if rest[:2] == "//" and SCHEME.fullmatch(scheme):
+        return _split_after_scheme(scheme.lower(), rest[2:])
+    if "://" in uri and "/" not in uri.partition("://")[0]:
+        raise InvalidURIError(
+            f"{redact(uri)!r} does not start with a scheme: write scheme://authority/path, "
+            "or put ./ before a local name"
+        )
+    if rest[:1] in ("", "/") and is_scheme(scheme.lower()):
+        raise InvalidURIError(
+            f"{redact(f'{scheme}:/{rest}').replace('://', ':/', 1)!r} needs two slashes after "
+            f"{scheme}: (pathlib drops one; use a str or modfs.Path), or ./ before it if it is local"
+        )
+    return LOCAL_SCHEME, "", local_path(uri)
+
+
+def _split_after_scheme(scheme: str, rest: str) -> tuple[str, str, str]:
+    match = _AFTER_SCHEME.match(rest)
+    assert match is not None
+    authority, path = match.groups()
+    if scheme == LOCAL_SCHEME:
+        if not rest:
+            raise InvalidURIError("file:// names no path: write file:///absolute/path")
+        return scheme, authority, local_path("/" + unquote(path))
+    return scheme, authority, path
+
+
+def local_path(path: str) -> str:
+    """Make a path absolute, less its leading slash. `..` stays: a link may stand before it."""
+    if not path:
+        raise InvalidURIError("The path is empty: write . for the current directory")
+    if "\0" in path:
+        raise InvalidURIError(f"{path!r} holds a null character, which no local name can")
+    if path[0] != "/":
+        path = f"{os.getcwd()}/{path}"
+    if "//" not in path and "/." not in path:
+        return path[1:]
+    *parents, last = path.split("/")
+    return "/".join([*(name for name in parents if name not in ("", ".")), "" if last == "." else last])
+
+
+def is_quoted(uri: str) -> bool:
+    return uri[:7].lower() == "file://"
+
+
+def unquote(text: str) -> str:
+    from urllib.parse import unquote
+
+    return unquote(text, errors="surrogateescape")
+
+
+def join(uri: str, relative: str) -> str:
+    """Put a literal path below a URI."""
+    if is_quoted(uri):
+        from urllib.parse import quote
+
+        relative = quote(relative, errors="surrogateescape")
+    return as_directory(uri) + relative
+
+
+def as_directory(uri: str) -> str:
+    """Give the URI with the slash after which the names inside it follow."""
+    lacks_authority = uri.endswith("://") and uri.count("/") == 2
+    return uri if uri.endswith("/") and not lacks_authority else uri + "/"
+
+
+def looks_secret(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def redact(text: str) -> str:
+    """Mask the password and the secret query values of any URI in `text`."""
+    if "://" not in text:
+        return text
+    text = _PASSWORD.sub(rf"\1{MASK}@", text)
+    return _QUERY_PAIR.sub(lambda pair: f"{pair[1]}={MASK}" if looks_secret(pair[1]) else pair[0], text)

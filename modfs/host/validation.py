@@ -1,0 +1,165 @@
+"""Checking a plugin's class against the contract, with every problem in one message."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Collection, Iterator, Set
+from typing import Any
+
+from modfs.errors import PluginError
+from modfs.host.options import HOST_OPTIONS, declared_options
+from modfs.plugin import API, FEATURES, Backend, Operations, PartLimits
+
+OPERATIONS: dict[str, tuple[str, ...]] = {
+    name: method.__code__.co_varnames[1 : method.__code__.co_argcount]
+    for name, method in vars(Operations).items()
+    if not name.startswith("_")
+}
+"""Each operation's parameters."""
+
+WAYS_TO_LIST = ("list_tree", "list_dir", "list_page")
+WAYS_TO_WRITE = ("write", "open_writer", "begin_upload")
+
+_READER = ("open_reader", "read_at")
+_WRITER = ("open_writer", "write_chunk", "commit_writer", "abort_writer")
+_UPLOAD = ("begin_upload", "upload_part", "complete_upload", "abort_upload")
+GROUPS = (
+    (_READER, ("read_into", "close_reader")),
+    (("open_region",), ("close_region",)),
+    (_WRITER, ("flush_writer", "sync_writer", "prepare_writer")),
+    (_UPLOAD, ("copy_part", "confirm_parts")),
+)
+"""Operations that work only together, and those that are of no use without them."""
+
+FEATURE_NEEDS: dict[str, tuple[str, ...]] = {
+    **{feature: WAYS_TO_WRITE for feature in FEATURES if feature.endswith("_write")},
+    "append_in_place": ("open_writer",),
+    "atomic_rename": ("rename",),
+    "real_directories": WAYS_TO_LIST,
+    "keeps_attributes": WAYS_TO_WRITE,
+    "copies_across_authorities": ("copy", "copy_part"),
+}
+"""For each feature, the operations of which it needs one."""
+
+
+def validate(candidate: Any, origin: str) -> type[Backend]:
+    if not (isinstance(candidate, type) and issubclass(candidate, Backend)):
+        raise PluginError(f"{origin} is not a subclass of modfs.plugin.Backend")
+    defined = {name for name in OPERATIONS if getattr(candidate, name, None) is not None}
+    api = getattr(candidate, "api", None)
+    # A newer contract has operations and features that this host has never heard of.
+    newer = _is_version(api) and api > API
+    problems = [
+        *_api_problems(api),
+        *_missing_operations(defined),
+        *(p for name in OPERATIONS if name in defined for p in _method_problems(candidate, name)),
+        *(() if newer else _misspelt_operations(candidate, defined)),
+        *attribute_problems(candidate, defined, newer=newer),
+        *_constructor_problems(candidate),
+    ]
+    if problems:
+        raise PluginError(f"{origin} is not a valid plugin: {'; '.join(problems)}")
+    return candidate
+
+
+def _is_version(api: Any) -> bool:
+    return isinstance(api, tuple) and [type(number) for number in api] == [int, int]
+
+
+def _api_problems(api: Any) -> Iterator[str]:
+    if not _is_version(api):
+        yield f"it must state the contract's version as a class attribute: api = {API}"
+    elif api[0] != API[0]:
+        cure = "modfs" if api[0] > API[0] else "the plugin"
+        yield f"it is written for api {api}, and this modfs has {API}: upgrade {cure}"
+
+
+def _missing_operations(defined: Set[str]) -> Iterator[str]:
+    if "stat" not in defined:
+        yield f"it lacks {_spelled('stat')}"
+    if defined.isdisjoint({"read", *_READER}):
+        yield f"it lacks a way to read: {_spelled('read')}, or open_reader with read_at"
+    for core, extras in GROUPS:
+        present = [name for name in (*core, *extras) if name in defined]
+        absent = [name for name in core if name not in defined]
+        if present and absent:
+            yield f"{present[0]} needs {', '.join(absent)}"
+
+
+def _spelled(name: str) -> str:
+    return f"{name}({', '.join(('self', *OPERATIONS[name]))})"
+
+
+def _method_problems(candidate: type, name: str) -> Iterator[str]:
+    method = getattr(candidate, name)
+    if not callable(method):
+        yield f"{name} must be a method: {_spelled(name)}"
+        return
+    if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
+        yield f"{name} is an async def, but operations must block"
+    takes_self = inspect.isfunction(inspect.getattr_static(candidate, name))
+    expected = OPERATIONS[name]
+    try:
+        signature = inspect.signature(method)
+        bound = signature.bind(*(("self", *expected) if takes_self else expected))
+    except TypeError:
+        yield f"{name} must have the signature {_spelled(name)}"
+    except ValueError:
+        return  # A built-in has no signature to check.
+    else:
+        if any(own in expected and own != given for own, given in bound.arguments.items()):
+            yield f"{name} has its parameters out of order: it must be {_spelled(name)}"
+
+
+def _misspelt_operations(candidate: type, defined: Set[str]) -> Iterator[str]:
+    for name in dir(candidate):
+        if name[0] == "_" or name in OPERATIONS or not inspect.isroutine(getattr(candidate, name)):
+            continue
+        if meant := _closest(name, OPERATIONS.keys() - defined):
+            yield (
+                f"{name} is not an operation (did you mean {meant}? "
+                "If it is a helper, start its name with _)"
+            )
+
+
+def _closest(name: str, names: Collection[str]) -> str | None:
+    import difflib
+
+    return next(iter(difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.8)), None)
+
+
+def attribute_problems(backend: Any, defined: Set[str], *, newer: bool) -> Iterator[str]:
+    """Check what a class declares, or what an instance made of it."""
+    limit = backend.max_concurrency
+    if limit is not None and (type(limit) is not int or limit < 1):
+        yield "max_concurrency must be a positive number or None"
+    if not isinstance(backend.part_limits, PartLimits):
+        yield "part_limits must be a PartLimits"
+    if not isinstance(backend.features, Set | list | tuple):
+        yield 'features must be a set of names, such as {"atomic_write"}'
+        return
+    for feature in sorted(map(str, backend.features)):
+        if feature not in FEATURES and not newer:
+            meant = _closest(feature, FEATURES)
+            hint = f"did you mean {meant}?" if meant else f"there are {', '.join(FEATURES)}"
+            yield f"{feature!r} is not a feature ({hint})"
+        elif feature in FEATURE_NEEDS and defined.isdisjoint(FEATURE_NEEDS[feature]):
+            yield f"the feature {feature} needs {' or '.join(FEATURE_NEEDS[feature])}"
+    writes = not defined.isdisjoint(WAYS_TO_WRITE)
+    if writes and "real_directories" in backend.features and not {"mkdir", "rmdir"} <= defined:
+        yield "the feature real_directories needs mkdir and rmdir in a plugin that writes"
+
+
+def _constructor_problems(candidate: type) -> Iterator[str]:
+    constructor = candidate.__init__  # type: ignore[misc]
+    try:
+        inspect.signature(constructor).bind_partial("self", "authority")
+    except TypeError:
+        yield "its constructor must start with __init__(self, authority)"
+        return
+    if inspect.iscoroutinefunction(constructor):
+        yield "its constructor is an async def"
+    reserved = {option.name for option in HOST_OPTIONS}
+    for option in declared_options(candidate)[0]:
+        if option.name in reserved:
+            yield f"its option {option.name} has the name of a setting that every scheme has"
