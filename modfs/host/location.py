@@ -52,6 +52,12 @@ class Location(NamedTuple):
     def shown(self) -> str:
         return uris.redact(self.uri)
 
+    @property
+    def absolute_uri(self) -> str:
+        """The same place from any working directory."""
+        is_plain_path = self.mount.scheme == uris.LOCAL_SCHEME and not uris.is_quoted(self.uri)
+        return "/" + self.path if is_plain_path else self.uri
+
     def child(self, relative: str) -> Location:
         return Location(self.mount, self.prefix + relative, uris.join(self.uri, relative))
 

@@ -88,8 +88,13 @@ def _kind_of(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Any:
         return Annotated[Any, "secret"] if "Secret" in str(parameter.annotation) else Any
 
 
-def resolve(scheme: str, backend_class: type, settings: Mapping[str, Setting]) -> Resolved:
-    """Convert and check `settings`, or raise one `ConfigError` with every problem."""
+def resolve(
+    scheme: str, backend_class: type, settings: Mapping[str, Setting], *, complete: bool = True
+) -> Resolved:
+    """Convert and check `settings`, or raise one `ConfigError` with every problem.
+
+    Required options may be absent unless `complete` is set.
+    """
     declared, takes_others = declared_options(backend_class)
     known = {option.name.lower(): option for option in (*declared, *HOST_OPTIONS)}
     values: dict[str, Any] = {}
@@ -110,7 +115,7 @@ def resolve(scheme: str, backend_class: type, settings: Mapping[str, Setting]) -
     problems += [
         f"{scheme} needs the option {option.name}: set it under [{scheme}] in the configuration"
         for option in declared
-        if option.default is REQUIRED and option.name.lower() not in given_names
+        if complete and option.default is REQUIRED and option.name.lower() not in given_names
     ]
     if problems:
         raise ConfigError("; ".join(problems))

@@ -1,0 +1,1 @@
+"""The file objects that users hold."""

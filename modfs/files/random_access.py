@@ -1,0 +1,186 @@
+"""Reading any range of one version of a file, from any thread or forked child."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Iterable
+from typing import Any, Self
+
+from modfs.errors import SourceChangedError
+from modfs.host import forks, threads
+from modfs.host.derived.reading import STREAM_CHUNK
+from modfs.host.host import Host
+from modfs.host.uri import URILike
+from modfs.plugin import UNKNOWN_SIZE, Entry, Reader
+
+MERGE_GAP = 32 * 2**10
+"""Ranges this close are fetched together: the bytes between cost less than a request."""
+MERGE_LIMIT = 8 * 2**20
+
+
+class RandomAccessFile:
+    """One version of a file. Reads are short only at its end."""
+
+    _reader: Reader | None = None
+
+    def __init__(self, host: Host, uri: URILike) -> None:
+        self._host = host
+        self._location = location = host.locate(uri)
+        self._generation = forks.generation
+        self._operations = location.mount.random_access
+        try:
+            self._reader = self._operations.open_reader(location.path)
+        except OSError as error:
+            location.explain(error)
+            raise
+        self._entry = self._reader.entry
+        self._size = self._entry.size
+        self.sequential = self._reader.sequential or self._size == UNKNOWN_SIZE
+        self.overlap = 1 if self.sequential else location.mount.overlap
+        self.low_latency = location.mount.low_latency
+
+    def __repr__(self) -> str:
+        return f"<RandomAccessFile {self.name!r}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        with contextlib.suppress(Exception):
+            self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._open_reader()
+        return _reopen, (self._host, self._location.absolute_uri, self._entry)
+
+    @property
+    def name(self) -> str:
+        return self._location.shown
+
+    @property
+    def version(self) -> str | None:
+        """The version being read, as `if_version` takes it."""
+        return self._entry.version
+
+    @property
+    def closed(self) -> bool:
+        return self._reader is None
+
+    @property
+    def known_size(self) -> int | None:
+        return None if self._size == UNKNOWN_SIZE else self._size
+
+    @property
+    def size(self) -> int:
+        """The length in bytes. Where the store does not tell it, this reads the whole file."""
+        if self._size == UNKNOWN_SIZE:
+            size = 0
+            while count := len(self.read_at(size, STREAM_CHUNK)):
+                size += count
+            self._size = size
+        return self._size
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        offset, length = _checked_range(offset, length)
+        try:
+            reader = self._open_reader()
+            return self._operations.read_at(reader, offset, length)
+        except OSError as error:
+            self._location.explain(error)
+            raise
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        """As `read_at`, filling a writable buffer and giving the number of bytes."""
+        offset, _ = _checked_range(offset, 0)
+        try:
+            reader = self._open_reader()
+            return self._operations.read_into(reader, offset, memoryview(buffer).cast("B"))
+        except OSError as error:
+            self._location.explain(error)
+            raise
+
+    def read_ranges(self, ranges: Iterable[tuple[int, int]]) -> list[bytes]:
+        """Give the bytes of each `(offset, length)`, in order. Requests overlap."""
+        self._open_reader()
+        wanted = [_checked_range(offset, length) for offset, length in ranges]
+        spans = _merged(wanted, 0 if self.low_latency else MERGE_GAP)
+        results = [b""] * len(wanted)
+
+        def fetch(span: tuple[int, int, list[int]]) -> None:
+            start, end, members = span
+            data = self.read_at(start, end - start)
+            for index in members:
+                offset, length = wanted[index]
+                results[index] = data[offset - start : offset - start + length]
+
+        for _ in threads.map_ordered(fetch, spans, min(self.overlap, len(spans))):
+            pass
+        return results
+
+    def close(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader is None:
+            return
+        if self._generation == forks.generation:
+            self._operations.close_reader(reader)
+        else:
+            forks.abandon(reader)
+
+    def _open_reader(self) -> Reader:
+        if self._reader is None:
+            raise ValueError("I/O operation on closed file")
+        if self._generation != forks.generation:
+            self._resume_in_child(self._reader)
+        return self._reader
+
+    def _resume_in_child(self, inherited: Reader) -> None:
+        mount = self._host.locate(self._location.absolute_uri).mount
+        if "fork_safe" not in mount.features:
+            forks.abandon(inherited)
+            reader = mount.random_access.open_reader(self._location.path)
+            if not _is_same(reader.entry, self._entry):
+                mount.random_access.close_reader(reader)
+                raise SourceChangedError
+            self._reader = reader
+        self._operations = mount.random_access
+        self._generation = forks.generation
+
+
+def _is_same(now: Entry, then: Entry) -> bool:
+    return (now.version, now.size, now.mtime_ns) == (then.version, then.size, then.mtime_ns)
+
+
+def _reopen(host: Host, uri: str, expected: Entry) -> RandomAccessFile:
+    file = RandomAccessFile(host, uri)
+    if not _is_same(file._entry, expected):
+        file.close()
+        raise file._location.explain(SourceChangedError())
+    return file
+
+
+def _checked_range(offset: int, length: int) -> tuple[int, int]:
+    offset, length = operator.index(offset), operator.index(length)
+    if offset < 0 or length < 0:
+        raise ValueError(f"The offset and length must not be negative: {offset}, {length}")
+    return offset, length
+
+
+def _merged(ranges: list[tuple[int, int]], gap: int) -> list[tuple[int, int, list[int]]]:
+    """Give spans as start, end, and the indexes of the ranges inside."""
+    spans: list[tuple[int, int, list[int]]] = []
+    for index in sorted(range(len(ranges)), key=ranges.__getitem__):
+        offset, length = ranges[index]
+        if not length:
+            continue
+        if spans:
+            start, end, members = spans[-1]
+            if offset <= end + gap and offset + length <= max(end, start + MERGE_LIMIT):
+                members.append(index)
+                spans[-1] = (start, max(end, offset + length), members)
+                continue
+        spans.append((offset, offset + length, [index]))
+    return spans

@@ -1,0 +1,145 @@
+"""Several files that are published together, or not at all if the block fails."""
+
+from __future__ import annotations
+
+import errno
+import functools
+from typing import Any, Self
+
+from modfs.errors import UnsupportedOperationError, os_error
+from modfs.files.opening import Mode
+from modfs.files.writable import TextWriter, WritableFile
+from modfs.host import forks
+from modfs.host.host import Host
+from modfs.host.location import Location
+from modfs.host.uri import URILike
+from modfs.plugin import WriteOptions
+
+
+class _HeldFile(WritableFile):
+    """Closing prepares the file, and leaves publishing to the transaction."""
+
+    is_prepared = False
+
+    def sync(self) -> None:
+        message = "sync would publish the file before its transaction ends"
+        raise self._location.explain(UnsupportedOperationError(message))
+
+    def _finish(self) -> None:
+        self._step(self._operations.prepare_writer)
+        self.is_prepared = True
+
+    def check(self) -> None:
+        if self._failure is not None:
+            problem = os_error(errno.EIO, "Nothing was published, because writing this file failed")
+            raise self._location.explain(problem) from self._failure
+
+    def publish(self) -> None:
+        self.is_prepared = False
+        super()._finish()
+
+    def abort(self) -> None:
+        if self.is_prepared:
+            self.is_prepared, self._is_open = False, True
+        super().abort()
+
+
+class Transaction:
+    """Files appear when the block ends cleanly: one by one, in the order they were opened."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._files: list[_HeldFile] = []
+        self._texts: list[TextWriter] = []
+        self._generation: int | None = None
+
+    def __enter__(self) -> Self:
+        if self._generation is not None:
+            raise ValueError("The transaction is already in use")
+        self._generation = forks.generation
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        generation, self._generation = self._generation, None
+        files, texts, self._files, self._texts = self._files, self._texts, [], []
+        try:
+            if error is None and generation == forks.generation:
+                for unclosed in (*texts, *files):
+                    unclosed.close()
+                _publish(files)
+        finally:
+            for file in files:
+                file._discard_quietly()
+
+    def open(
+        self,
+        uri: URILike,
+        mode: str = "w",
+        buffering: int = -1,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> Any:
+        """As `modfs.open`, for writing."""
+        parsed = Mode.parse(mode, buffering, encoding, errors, newline)
+        if parsed.action == "r":
+            raise ValueError("A transaction only writes: read with modfs.open")
+        file = parsed.writer(functools.partial(self.open_writable, uri))
+        if isinstance(file, TextWriter):
+            self._texts.append(file)
+        return file
+
+    def open_writable(
+        self,
+        uri: URILike,
+        append: bool = False,
+        exclusive: bool = False,
+        if_version: str | None = None,
+    ) -> WritableFile:
+        if self._generation != forks.generation:
+            raise ValueError("Open files inside `with modfs.transaction() as tx:`, in its process")
+        location = self._host.locate(uri)
+        # Durable, so that not even a power cut can leave a later file without an earlier one.
+        durable = "durable_write" in location.mount.features
+        options = WriteOptions(None, exclusive, if_version, append, durable)
+        if append and "append_in_place" in location.mount.features:
+            options = _staged_append(location, options)
+        file = _HeldFile(location, options)
+        self._files.append(file)
+        return file
+
+    def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
+        with self.open_writable(uri) as file:
+            return file.write(data)
+
+    def write_text(self, uri: URILike, text: str, encoding: str = "utf-8") -> int:
+        self.write_bytes(uri, text.encode(encoding))
+        return len(text)
+
+
+def _staged_append(location: Location, options: WriteOptions) -> WriteOptions:
+    """An append in place would show at once. One with a condition is published by name."""
+    if options.exclusive or options.if_version is not None:
+        return options
+    try:
+        version = location.mount.filesystem.stat(location.path).version
+    except FileNotFoundError:
+        return options._replace(exclusive=True)
+    except OSError as error:
+        location.explain(error)
+        raise
+    return options._replace(if_version=version or "")
+
+
+def _publish(files: list[_HeldFile]) -> None:
+    for file in files:
+        file.check()
+    published = 0
+    for file in files:
+        if file.is_prepared:
+            try:
+                file.publish()
+            except BaseException as error:
+                error.add_note(f"The transaction had published {published} earlier files.")
+                raise
+            published += 1

@@ -1,0 +1,270 @@
+"""Files being written. Only `close` and `sync` publish; every other way out discards."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+from modfs.errors import UnsupportedOperationError, os_error
+from modfs.host import forks
+from modfs.host.location import Location
+from modfs.plugin import WriteOptions
+
+BUFFER_SIZE = 256 * 2**10
+
+
+class UnclosedWriterWarning(RuntimeWarning):
+    """A file was never closed, so what was written to it is discarded."""
+
+
+class WritableFile(io.BufferedIOBase):
+    """A binary file that appears under its name when it is closed or synced."""
+
+    _is_open = False
+
+    def __init__(self, location: Location, options: WriteOptions) -> None:
+        self._location = location
+        self._operations = location.mount.writable
+        self._generation = forks.generation
+        self._lock = threading.RLock()
+        self._buffer = bytearray()
+        self._failure: BaseException | None = None
+        self._ignore_next_close = False
+        self._poses_as_seekable = False
+        self.mode = "ab" if options.append else "xb" if options.exclusive else "wb"
+        self.version: str | None = None
+        """After `close`, the version that was published, if the store told it."""
+        try:
+            location.mount.require("open_writer")
+            self._position = _size_of(location) if options.append else 0
+            self._writer = self._operations.open_writer(location.path, options)
+        except OSError as error:
+            location.explain(error)
+            raise
+        self._is_open = True
+
+    def __repr__(self) -> str:
+        return f"<WritableFile {self.name!r}>"
+
+    def __enter__(self) -> Self:
+        self._check_open()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.close()
+        else:
+            self._fail(error)
+
+    def __del__(self) -> None:
+        if self._is_open and self._generation == forks.generation and self._failure is None:
+            self._discard_quietly()
+            warnings.warn(
+                f"{self.name} was never closed, so what was written to it since it was opened or "
+                "synced is discarded: use `with`, or call close()",
+                UnclosedWriterWarning,
+                stacklevel=2,
+            )
+        elif self._is_open:
+            self._discard_quietly()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A file that is being written cannot be pickled")
+
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """`io`'s wrappers call this when they are collected, and then close: that is no decision."""
+        self._ignore_next_close = True
+
+    @property
+    def name(self) -> str:
+        return self._location.shown
+
+    @property
+    def closed(self) -> bool:
+        return not self._is_open
+
+    def writable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._poses_as_seekable
+
+    def tell(self) -> int:
+        self._check_open()
+        return self._position
+
+    def write(self, data: Any) -> int:
+        if type(data) is not bytes:
+            view = memoryview(data)
+            data = view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()
+        size = len(data)
+        self._check_usable()
+        with self._lock:
+            if size < BUFFER_SIZE:
+                self._buffer += data
+                if len(self._buffer) >= BUFFER_SIZE:
+                    self._step(None)
+            else:
+                self._step(self._operations.write_chunk, memoryview(data))
+            self._position += size
+        return size
+
+    def flush(self) -> None:
+        """Hand what was written to the plugin. This neither publishes nor makes anything safe."""
+        self._check_open()
+        if self._generation == forks.generation:
+            with self._lock:
+                self._step(self._operations.flush_writer)
+
+    def sync(self) -> None:
+        """Store all that was written so far under the file's name, durably."""
+        self._check_usable()
+        if "durable_write" not in self._location.mount.features:
+            scheme = self._location.mount.scheme
+            message = f"{scheme} cannot promise stable storage (it lacks durable_write)"
+            raise self._location.explain(UnsupportedOperationError(message))
+        with self._lock:
+            self._step(self._operations.sync_writer)
+
+    def close(self) -> None:
+        """Publish the file."""
+        if self._ignore_next_close:
+            self._ignore_next_close = False
+        elif self._generation != forks.generation:
+            self.abort()
+        else:
+            with self._lock:
+                if self._is_open:
+                    try:
+                        self._finish()
+                    finally:
+                        self._is_open = False
+
+    def abort(self) -> None:
+        """Close the file, and discard all that was written since it was opened or synced."""
+        if self._generation != forks.generation:  # The file belongs to the parent.
+            self._is_open = False
+            forks.abandon(self._writer)
+            return
+        with self._lock:
+            was_open, self._is_open = self._is_open, False
+            if was_open and self._failure is None:
+                try:
+                    self._operations.abort_writer(self._writer)
+                except OSError as error:
+                    self._location.explain(error)
+                    raise
+
+    def _finish(self) -> None:
+        entry = self._step(self._operations.commit_writer)
+        self.version = entry and entry.version
+
+    def _step(self, operation: Callable[..., Any] | None, *args: Any) -> Any:
+        """Pass on the buffer, then call `operation`. After a failure nothing can be published."""
+        self._check_intact()
+        try:
+            if self._buffer:
+                buffered, self._buffer = self._buffer, bytearray()
+                self._operations.write_chunk(self._writer, memoryview(buffered))
+            return operation(self._writer, *args) if operation else None
+        except BaseException as error:
+            self._failure = self._location.explain(error)
+            with contextlib.suppress(Exception):
+                self._operations.abort_writer(self._writer)
+            raise
+
+    def _fail(self, error: BaseException) -> None:
+        if self._is_open:
+            self._discard_quietly()
+            self._failure = self._failure or error
+
+    def _discard_quietly(self) -> None:
+        with contextlib.suppress(Exception):
+            self.abort()
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise ValueError("I/O operation on closed file")
+
+    def _check_intact(self) -> None:
+        if self._failure is not None:
+            problem = os_error(errno.EIO, "The file is discarded, because an earlier write failed")
+            raise self._location.explain(problem) from self._failure
+
+    def _check_usable(self) -> None:
+        if self._is_open and self._failure is None and self._generation == forks.generation:
+            return
+        self._check_open()
+        self._check_intact()
+        message = "A file that was opened before a fork can be written only by the parent"
+        raise self._location.explain(UnsupportedOperationError(message))
+
+
+def _size_of(location: Location) -> int:
+    try:
+        entry = location.mount.filesystem.stat(location.path)
+    except FileNotFoundError:
+        return 0
+    if entry.is_dir:
+        raise os_error(errno.EISDIR)
+    return max(0, entry.size)
+
+
+class TextWriter(io.TextIOWrapper):
+    """The text form of a `WritableFile`. The plain wrapper would publish after an exception."""
+
+    def __init__(
+        self,
+        file: WritableFile,
+        encoding: str,
+        errors: str | None,
+        newline: str | None,
+        line_buffering: bool,
+    ) -> None:
+        self._file = file
+        self.mode = file.mode[0]
+        # The wrapper gets `tell` and byte order marks right only over a file that can seek.
+        file._poses_as_seekable = True
+        try:
+            super().__init__(file, encoding, errors, newline, line_buffering)
+        except BaseException as error:
+            file._fail(error)
+            raise
+        file._poses_as_seekable = False
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.close()
+        else:
+            self._file._fail(error)
+
+    def __del__(self) -> None:
+        """Leave it to the binary file, which discards and warns."""
+
+    @property
+    def version(self) -> str | None:
+        return self._file.version
+
+    def sync(self) -> None:
+        """Store all that was written so far under the file's name, durably."""
+        self.flush()
+        self._file.sync()
+
+    def abort(self) -> None:
+        """Close the file, and discard all that was written since it was opened or synced."""
+        self._file.abort()
+
+    def close(self) -> None:
+        """Publish the file."""
+        if not self._file.closed and self._file._generation == forks.generation:
+            try:
+                self.flush()
+            except BaseException as error:
+                self._file._fail(error)
+                raise
+        self._file.close()

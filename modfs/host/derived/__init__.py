@@ -1,0 +1,1 @@
+"""The slots of the function tables, made of whichever native operations a plugin has."""

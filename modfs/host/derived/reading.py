@@ -1,0 +1,137 @@
+"""Reading one version of a file, with every length that the plugin returns checked."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable
+from typing import Any
+
+from modfs.errors import SourceChangedError, os_error
+from modfs.host.derived.listing import Listing
+from modfs.host.derived.native import Native
+from modfs.plugin import UNKNOWN_SIZE, Entry, Reader
+
+STREAM_CHUNK = 8 * 2**20
+WHOLE_FILE_ATTEMPTS = 8
+"""A file that is replaced while it is read whole is read again, this many times in all."""
+
+
+class Reading:
+    def __init__(self, native: Native, listing: Listing) -> None:
+        self._native = native
+        self._table = native.table
+        self._listing = listing
+        self._fetch = native.table.get("read_at", self._read_and_compare)
+        self.close_reader = native.optional("close_reader")
+        self.close_region = native.optional("close_region")
+
+    def _open(self, operation: Callable[[str], Any], path: str) -> Any:
+        if path[-1:] in ("", "/"):
+            self._listing.refuse_directory_name(path)
+        try:
+            return operation(path)
+        except FileNotFoundError:
+            if self._listing.is_directory(path):
+                raise os_error(errno.EISDIR) from None
+            raise
+
+    def open_reader(self, path: str) -> Reader:
+        if "open_reader" in self._table:
+            reader = self._open(self._table["open_reader"], path)
+            if not isinstance(reader, Reader):
+                raise self._native.broke("open_reader", "must give a Reader")
+        else:
+            reader = Reader(self._open(self._listing.stat_file, path))
+        if self._native.checked_entry("open_reader", reader.entry, path).is_dir:
+            self.close_reader(reader)
+            raise os_error(errno.EISDIR)
+        return reader
+
+    def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
+        size = reader.entry.size
+        if size != UNKNOWN_SIZE:
+            length = min(length, size - offset)
+        if length <= 0:
+            return b""
+        try:
+            data = self._fetch(reader, offset, length)
+        except FileNotFoundError:
+            raise SourceChangedError("The file was removed while it was being read") from None
+        if type(data) is not bytes:
+            data = self._as_bytes(data)
+        if len(data) != length:
+            self._judge_length(reader, offset, length, len(data))
+        return data
+
+    def read_into(self, reader: Reader, offset: int, buffer: memoryview) -> int:
+        if "read_into" not in self._table:
+            data = self.read_at(reader, offset, len(buffer))
+            buffer[: len(data)] = data
+            return len(data)
+        if reader.entry.size != UNKNOWN_SIZE:
+            buffer = buffer[: max(0, reader.entry.size - offset)]
+        if not buffer:
+            return 0
+        try:
+            count: int = self._table["read_into"](reader, offset, buffer)
+        except FileNotFoundError:
+            raise SourceChangedError("The file was removed while it was being read") from None
+        if count != len(buffer):
+            self._judge_length(reader, offset, len(buffer), count)
+        return count
+
+    def read_file(self, path: str) -> tuple[Entry, bytes]:
+        if "read_file" in self._table:
+            entry, data = self._open(self._table["read_file"], path)
+            if type(data) is not bytes:
+                data = self._as_bytes(data)
+            if entry.size == UNKNOWN_SIZE:
+                entry = entry._replace(size=len(data))
+            elif len(data) != entry.size:
+                raise self._native.broke("read_file", f"gave {len(data)} of {entry.size} bytes")
+            return entry, data
+        for _ in range(WHOLE_FILE_ATTEMPTS - 1):
+            try:
+                return self._read_through_reader(path)
+            except SourceChangedError:
+                continue
+        return self._read_through_reader(path)
+
+    def open_region(self, path: str) -> memoryview:
+        if "open_region" not in self._table:
+            return memoryview(self.read_file(path)[1])
+        region = self._open(self._table["open_region"], path)
+        if not isinstance(region, memoryview):
+            raise self._native.broke("open_region", "must give a memoryview")
+        return region if region.readonly else region.toreadonly()
+
+    def _read_through_reader(self, path: str) -> tuple[Entry, bytes]:
+        reader = self.open_reader(path)
+        try:
+            if reader.entry.size != UNKNOWN_SIZE:
+                return reader.entry, self.read_at(reader, 0, reader.entry.size)
+            chunks = [self.read_at(reader, 0, STREAM_CHUNK)]
+            while len(chunks[-1]) == STREAM_CHUNK:
+                chunks.append(self.read_at(reader, len(chunks) * STREAM_CHUNK, STREAM_CHUNK))
+        finally:
+            self.close_reader(reader)
+        data = b"".join(chunks)
+        return reader.entry._replace(size=len(data)), data
+
+    def _read_and_compare(self, reader: Reader, offset: int, length: int) -> Any:
+        """Plain `read` knows no versions: the bytes count only if the file is still the same."""
+        then = reader.entry
+        data = self._table["read"](then.path, offset, length)
+        now = self._listing.stat_file(then.path)
+        if (now.version, now.size, now.mtime_ns) != (then.version, then.size, then.mtime_ns):
+            raise SourceChangedError
+        return data
+
+    def _as_bytes(self, data: Any) -> bytes:
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise self._native.broke("read", f"gave {type(data).__name__} instead of bytes")
+        return bytes(data)
+
+    def _judge_length(self, reader: Reader, offset: int, asked: int, given: int) -> None:
+        if reader.entry.size != UNKNOWN_SIZE or given > asked:
+            raise self._native.broke("read", f"gave {given} bytes for {asked} at offset {offset}")

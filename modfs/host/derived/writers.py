@@ -1,0 +1,266 @@
+"""Writers: a file's life from opening to closing, through any number of syncs."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, Protocol
+
+from modfs.errors import SourceChangedError, os_error
+from modfs.host.derived.drafts import Draft, SpooledDraft, StreamedDraft
+from modfs.host.derived.listing import Listing
+from modfs.host.derived.multipart import PartsDraft
+from modfs.host.derived.native import Native
+from modfs.host.derived.publishing import COPY_CHUNK, Publishing, new_spool, new_write_id, pour
+from modfs.host.derived.reading import Reading
+from modfs.host.layers import retry
+from modfs.plugin import Entry, WriteOptions
+
+APPEND_ATTEMPTS = 100
+"""How often an append starts over because another writer came first."""
+
+
+class Writer(Protocol):
+    def write(self, data: memoryview) -> None: ...
+    def flush(self) -> None: ...
+    def sync(self) -> None: ...
+    def prepare(self) -> None: ...
+    def commit(self) -> Entry | None: ...
+    def abort(self) -> None: ...
+
+
+class Writing:
+    """The slots of `WritableFileOps` that choose among the plugin's ways to write."""
+
+    def __init__(
+        self, native: Native, listing: Listing, reading: Reading, publishing: Publishing
+    ) -> None:
+        self.native = native
+        self.listing = listing
+        self.reading = reading
+        self._publishing = publishing
+        self._draft_class: type[Draft] = SpooledDraft
+        if native.has("open_writer"):
+            self._draft_class = StreamedDraft
+        elif native.has("begin_upload"):
+            self._draft_class = PartsDraft
+        self._largest_write = -1
+        if native.has("write"):
+            in_parts = self._draft_class is PartsDraft
+            self._largest_write = native.part_limits.max_size if in_parts else 2**63
+
+    def draft(self, path: str, options: WriteOptions) -> Draft:
+        return self._draft_class(self.native, self.reading, self._publishing, path, options)
+
+    def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
+        return self._write(path, source, self._publishing.admit(path, options))
+
+    def write_marker(self, prefix: str) -> None:
+        self._write(prefix, io.BytesIO(), WriteOptions(size=0, crc32=0))
+
+    def _write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
+        if options.size is not None and options.size <= self._largest_write and not options.append:
+            return self._publishing.write(path, source, options)
+        writer = self._open(path, options)
+        with aborting(writer.abort):
+            pour(source, writer.write, options.size)
+            return writer.commit()
+
+    def open_writer(self, path: str, options: WriteOptions) -> Writer:
+        return self._open(path, self._publishing.admit(path, options))
+
+    def _open(self, path: str, options: WriteOptions) -> Writer:
+        in_place = "append_in_place" in self.native.features
+        if options.append and not in_place:
+            return AppendingWriter(self, path, options)
+        return DraftWriter(self, path, options)
+
+    def sync_writer(self, writer: Writer) -> None:
+        self._publishing.require("durable_write", "promise that a write is on stable storage")
+        writer.sync()
+
+    def onto(self, base: Entry | None, options: WriteOptions) -> WriteOptions:
+        """Give the options that make a write fail unless it replaces exactly `base`."""
+        features = self.native.features
+        return options._replace(
+            exclusive=base is None and "exclusive_write" in features,
+            if_version=base.version if base and "conditional_write" in features else None,
+            write_id=new_write_id(),
+            crc32=None,
+        )
+
+
+@contextlib.contextmanager
+def aborting(abort: Callable[[], None]) -> Iterator[None]:
+    """Clean up after a failure, without letting a second one hide the first."""
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(Exception):
+            abort()
+        raise
+
+
+class DraftWriter:
+    """Without a native `sync_writer`, a sync commits, and writing goes on from that version."""
+
+    def __init__(self, writing: Writing, path: str, options: WriteOptions) -> None:
+        self._writing = writing
+        self._path = path
+        self._options = options
+        self._draft = writing.draft(path, options)
+        self._size = 0
+        self._synced: Entry | None = None
+        """The published file, for as long as it holds all that was written."""
+
+    def write(self, data: memoryview) -> None:
+        if self._synced is not None:
+            base, self._synced = self._synced, None
+            if self._options.append:
+                conditional = self._options.if_version is not None
+                options = self._options._replace(
+                    exclusive=False, if_version=base.version if conditional else None
+                )
+                self._draft = self._writing.draft(self._path, options)
+            else:
+                self._draft.reopen(base, self._writing.onto(base, self._options))
+        self._draft.write(data)
+        self._size += len(data)
+
+    def flush(self) -> None:
+        if self._synced is None:
+            self._draft.flush()
+
+    def prepare(self) -> None:
+        if self._synced is None:
+            self._draft.prepare()
+
+    def sync(self) -> None:
+        if isinstance(self._draft, StreamedDraft) and self._writing.native.has("sync_writer"):
+            self._draft.sync()
+        elif self._synced is None:
+            entry = self._draft.commit(durable=True)
+            if entry is None or entry.version is None:
+                entry = self._writing.listing.stat_file(self._path)
+            if entry.size != self._size and not self._options.append:
+                raise SourceChangedError("Another writer replaced the file as it was synced")
+            self._synced = entry
+
+    def commit(self) -> Entry | None:
+        entry = self._synced or self._draft.commit(self._options.durable)
+        self._draft.release()
+        return entry
+
+    def abort(self) -> None:
+        self._draft.release()
+
+
+class AppendingWriter:
+    """Holds the new bytes, and publishes them after whatever the file holds at that moment."""
+
+    def __init__(self, writing: Writing, path: str, options: WriteOptions) -> None:
+        self._writing = writing
+        self._path = path
+        self._options = options._replace(append=False, size=None)
+        self._new = new_spool()
+        self._entry: Entry | None = None
+        self._is_current = False
+
+    def write(self, data: memoryview) -> None:
+        self._new.write(data)
+        self._is_current = False
+
+    def flush(self) -> None:
+        """Nothing can be passed on before the bytes' place in the file is known."""
+
+    def prepare(self) -> None:
+        self._new.flush()
+
+    def sync(self) -> None:
+        self._publish(durable=True)
+
+    def commit(self) -> Entry | None:
+        self._publish(self._options.durable)
+        self.abort()
+        return self._entry
+
+    def abort(self) -> None:
+        with contextlib.suppress(OSError):
+            self._new.close()
+
+    def _publish(self, durable: bool) -> None:
+        if self._is_current:
+            return
+        size = self._new.tell()
+        for attempt in range(APPEND_ATTEMPTS):
+            base = self._base()
+            try:
+                self._entry = self._append(base, size, durable) if size or not base else base
+                break
+            except (SourceChangedError, FileExistsError) as error:
+                if self._options.exclusive or self._options.if_version is not None:
+                    raise
+                if getattr(error, "after_retry", False) and self._may_have_landed(base, size):
+                    raise os_error(
+                        errno.EIO,
+                        "The reply to an append was lost while others were appending. "
+                        "The file seems to hold the bytes: check before appending them again",
+                    ) from error
+                retry.pause(min(attempt, 4) - 2)
+        else:
+            raise SourceChangedError("Other writers kept changing the file: nothing was appended")
+        if self._options.if_version is not None:
+            entry = self._entry or self._writing.listing.stat_file(self._path)
+            self._options = self._options._replace(if_version=entry.version)
+        self._options = self._options._replace(exclusive=False)
+        self._new.seek(0)
+        self._new.truncate()
+        self._is_current = True
+
+    def _base(self) -> Entry | None:
+        try:
+            base = self._writing.listing.stat_file(self._path)
+        except FileNotFoundError:
+            base = None
+        if base and base.is_dir:
+            raise os_error(errno.EISDIR)
+        if base and self._options.exclusive:
+            raise os_error(errno.EEXIST)
+        if self._options.if_version not in (None, base and base.version):
+            raise SourceChangedError
+        return base
+
+    def _append(self, base: Entry | None, size: int, durable: bool) -> Entry | None:
+        options = self._writing.onto(base, self._options)
+        options = options._replace(size=size + (base.size if base else 0), durable=durable)
+        if base and base.attributes and options.attributes is None:
+            options = options._replace(attributes=base.attributes._replace(mtime_ns=None))
+        draft = self._writing.draft(self._path, options)
+        with aborting(draft.release):
+            if base:
+                draft.start_from(base)
+            self._new.seek(0)
+            pour(self._new, draft.write, size)
+            entry = draft.commit(durable)
+        draft.release()
+        return entry
+
+    def _may_have_landed(self, base: Entry | None, size: int) -> bool:
+        """Say whether the file holds the new bytes just where they were to go."""
+        reading, start = self._writing.reading, base.size if base else 0
+        for _ in range(APPEND_ATTEMPTS):
+            reader = reading.open_reader(self._path)
+            self._new.seek(0)
+            try:
+                return all(
+                    reading.read_at(reader, start + at, min(COPY_CHUNK, size - at))
+                    == self._new.read(COPY_CHUNK)
+                    for at in range(0, size, COPY_CHUNK)
+                )
+            except SourceChangedError:
+                continue
+            finally:
+                reading.close_reader(reader)
+        return True

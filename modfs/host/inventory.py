@@ -1,0 +1,142 @@
+"""The facts that `modfs plugins` shows."""
+
+from __future__ import annotations
+
+from importlib.metadata import EntryPoint
+from typing import Any, NamedTuple
+
+from modfs.errors import ModfsError, PluginError
+from modfs.host import discovery, options
+from modfs.host.host import Host
+from modfs.host.mount import Mount
+from modfs.host.support import (
+    Capabilities,
+    guarantees_of,
+    support_of,
+    usable_features,
+    usable_operations,
+)
+from modfs.host.validation import OPERATIONS
+from modfs.plugin import LayerContext
+
+
+class PluginInfo(NamedTuple):
+    scheme: str
+    """For the kind `hooks`, the entry point's name."""
+    kind: str
+    """`plugin`, `registered`, `configured`, `bridged` or `hooks`."""
+    target: str | None = None
+    """`module:Class`."""
+    distribution: str | None = None
+    version: str | None = None
+    error: str | None = None
+
+
+class OptionInfo(NamedTuple):
+    """An option, with any secret masked."""
+
+    name: str
+    expects: str
+    required: bool
+    default: Any
+    value: Any
+    source: str
+    """`default`, the config argument, a variable's name or a file's path."""
+    secret: bool
+
+
+class SchemeInfo(NamedTuple):
+    plugin: PluginInfo
+    capabilities: Capabilities
+    """Of the plugin's class. A store may turn out to offer less."""
+    options: list[OptionInfo]
+
+
+def capabilities_of(mount: Mount) -> Capabilities:
+    guarantees = guarantees_of(mount.support, mount.features)
+    return Capabilities(
+        mount.scheme, mount.support, mount.features, guarantees, mount.max_concurrency
+    )
+
+
+def list_plugins(host: Host) -> list[PluginInfo]:
+    """Load every plugin and say how that went. Bridged schemes are listed but not loaded."""
+    own = host.own_schemes() | host.configuration.schemes()
+    found = [_plugin_info(host, scheme) for scheme in sorted(own)]
+    for point in discovery.installed(discovery.BRIDGES):
+        try:
+            bridged = sorted(set(discovery.load(point).schemes()) - own)
+        except PluginError as error:
+            found.append(_from_point(point.name, "bridged", point)._replace(error=str(error)))
+        else:
+            found += [_from_point(scheme, "bridged", point) for scheme in bridged]
+    for point in discovery.installed(discovery.HOOKS):
+        failure = host.hooks.load_errors.get(point.name)
+        found.append(_from_point(point.name, "hooks", point)._replace(error=failure and str(failure)))
+    return found
+
+
+def describe_scheme(host: Host, scheme: str) -> SchemeInfo:
+    """Describe a scheme without connecting to anything. Raises if it cannot be loaded."""
+    scheme = scheme.lower().removesuffix("://")
+    backend_class = host.backend_class(scheme)
+    settings = {name.lower(): setting for name, setting in host.settings(scheme).items()}
+    resolved = options.resolve(scheme, backend_class, host.settings(scheme), complete=False)
+    declared = [*options.declared_options(backend_class)[0], *options.HOST_OPTIONS]
+    names = {option.name for option in declared}
+    declared += [options.Option(name, Any, None) for name in resolved.options if name not in names]
+    in_force = {**resolved.options, **resolved.host, "plugin": host.plugin_of(scheme)}
+
+    def option_info(option: options.Option) -> OptionInfo:
+        required = option.default is options.REQUIRED
+        default = None if required else options.masked(option, option.default)
+        setting = settings.get(option.name.lower())
+        value = options.masked(option, in_force[option.name]) if setting else default
+        source = setting.source if setting else "default"
+        return OptionInfo(option.name, option.expects, required, default, value, source, option.secret)
+
+    unbound = {name: getattr(backend_class, name, None) for name in OPERATIONS}
+    context = LayerContext(scheme, "", resolved.host)
+    defined = {name: operation for name, operation in unbound.items() if operation}
+    native = usable_operations(host.hooks.wrap_backend(defined, context), scheme).keys()
+    features = usable_features(backend_class.features, native)
+    support = support_of(native, features)
+    limits = (backend_class.max_concurrency, resolved.host["max_concurrency"])
+    limit = min(filter(None, limits), default=None)
+    capabilities = Capabilities(scheme, support, features, guarantees_of(support, features), limit)
+    return SchemeInfo(_plugin_info(host, scheme), capabilities, list(map(option_info, declared)))
+
+
+def _from_point(scheme: str, kind: str, point: EntryPoint) -> PluginInfo:
+    if point.dist is None:
+        return PluginInfo(scheme, kind, point.value)
+    return PluginInfo(scheme, kind, point.value, point.dist.name, point.dist.version)
+
+
+def _plugin_info(host: Host, scheme: str) -> PluginInfo:
+    info = _provider(host, scheme)
+    try:
+        backend_class = host.backend_class(scheme)
+        options.resolve(scheme, backend_class, host.settings(scheme), complete=False)
+    except ModfsError as error:
+        return info._replace(error=str(error))
+    if info.target is None:
+        package = backend_class.__module__.partition(".")[0]
+        bridges = discovery.installed(discovery.BRIDGES)
+        for point in (point for point in bridges if point.module == package):
+            info = _from_point(scheme, "bridged" if info.kind == "plugin" else info.kind, point)
+        info = info._replace(target=f"{backend_class.__module__}:{backend_class.__qualname__}")
+    return info
+
+
+def _provider(host: Host, scheme: str) -> PluginInfo:
+    plugin = host.plugin_of(scheme)
+    kind = "plugin" if plugin is None else "configured"
+    if isinstance(plugin, str) and ":" in plugin:
+        points = [p for p in discovery.installed(discovery.SCHEMES) if p.value == plugin]
+        return _from_point(scheme, kind, points[0]) if points else PluginInfo(scheme, kind, plugin)
+    name = scheme if plugin is None else str(plugin).lower()
+    if name in host.hooks.own_schemes.registered:
+        return PluginInfo(scheme, "registered" if plugin is None else kind)
+    points = discovery.claims(name)
+    return _from_point(scheme, kind, points[0]) if len(points) == 1 else PluginInfo(scheme, kind)

@@ -1,0 +1,126 @@
+"""`glob`: matching `* ? [] **` while listing only what can match."""
+
+from __future__ import annotations
+
+import errno
+import fnmatch
+import re
+from collections.abc import Iterator, Sequence
+
+from modfs.host import threads, trees
+from modfs.host import uri as uris
+from modfs.host.host import Host
+from modfs.host.location import Location
+from modfs.plugin import Entry
+
+_MAGIC = re.compile(r"[*?[]")
+_ROOT = re.compile(rf"{uris.SCHEME.pattern}://[^/]*")
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+def glob(host: Host, pattern: str) -> list[str]:
+    root = _ROOT.match(pattern)
+    magic = _MAGIC.search(pattern, root.end() if root else 0)
+    if magic is None:
+        return [pattern] if _look(host.locate(pattern)) else []
+    cut = pattern.rfind("/", 0, magic.start()) + 1
+    base = host.locate(pattern[:cut] or "./")
+    rest = pattern[cut:]
+    if uris.is_quoted(pattern):
+        rest = re.sub(r"(%[0-9A-Fa-f]{2})+", _unquoted_literal, rest)
+    found = {
+        trees.for_user(base, entry).path
+        for entry in _matches(base, rest.removesuffix("/").split("/"))
+        if entry.is_dir or not rest.endswith("/")
+    }
+    return sorted(found if cut else map(_without_dot, found))
+
+
+def _unquoted_literal(quoted: re.Match[str]) -> str:
+    return _MAGIC.sub(r"[\g<0>]", uris.unquote(quoted[0]))
+
+
+def _without_dot(path: str) -> str:
+    """Drop the leading `./`, unless the name would then read as a URI."""
+    return path if ":" in path.split("/")[1] else path[2:]
+
+
+def _look(location: Location) -> Entry | None:
+    try:
+        return location.mount.filesystem.stat(location.path)
+    except OSError as error:
+        if location.explain(error).errno in _ABSENT:
+            return None
+        raise
+
+
+def _matches(base: Location, segments: Sequence[str]) -> Iterator[Entry]:
+    directories = [base]
+    while True:
+        # Names without a wildcard need no listing.
+        literal = 0
+        while literal < len(segments) - 1 and not _MAGIC.search(segments[literal]):
+            literal += 1
+        way, segments = "".join(f"{name}/" for name in segments[:literal]), segments[literal:]
+        last = len(segments) == 1 or segments[0] == "**"
+
+        def search(directory: Location, way: str = way, rest: Sequence[str] = segments) -> list[Entry]:
+            return _search(directory.child(way), rest)
+
+        levels = threads.map_ordered(search, directories, base.mount.overlap)
+        found = (entry for level in levels for entry in level)
+        if last:
+            yield from found
+            return
+        directories = [base.at(entry.path) for entry in found if entry.is_dir]
+        segments = segments[1:]
+
+
+def _search(directory: Location, segments: Sequence[str]) -> list[Entry]:
+    """Give the matches of the first segment, or of all of them if the first is `**`."""
+    first, prefix = segments[0], directory.prefix
+    magic = _MAGIC.search(first)
+    if magic is None:
+        entry = _look(directory.child(first))
+        return [entry] if entry else []
+    try:
+        if first == "**":
+            return [
+                entry
+                for entry in trees.descendants(directory)
+                if _path_matches(entry.path[len(prefix) :].removesuffix("/").split("/"), segments)
+            ]
+        return [
+            entry
+            for entry in trees.children(directory, first[: magic.start()])
+            if fnmatch.fnmatchcase(entry.path[len(prefix) :].removesuffix("/"), first)
+        ]
+    except OSError as error:
+        # A missing store is an error, and so is a directory that vanishes deeper down.
+        if error.errno in _ABSENT and error.filename == directory.shown and _store_exists(directory):
+            return []
+        raise
+
+
+def _store_exists(location: Location) -> bool:
+    try:
+        location.mount.filesystem.stat("")
+    except FileNotFoundError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def _path_matches(names: Sequence[str], segments: Sequence[str]) -> bool:
+    """Track how many names each run of segments can use up, so that `**` never backtracks."""
+    used = {0}
+    for index, segment in enumerate(segments):
+        if not used:
+            break
+        if segment == "**":
+            at_least = min(used) + (index == len(segments) - 1)
+            used = set(range(at_least, len(names) + 1))
+        else:
+            used = {n + 1 for n in used if n < len(names) and fnmatch.fnmatchcase(names[n], segment)}
+    return len(names) in used
