@@ -1,0 +1,132 @@
+"""One FTP control connection, made when needed and dropped when its state is in doubt."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import ftplib
+import re
+import socket
+import ssl
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from modfs.plugin import os_error, retryable
+from modfs_fsspec.errors import masked
+
+_CONNECT_SECONDS = 5
+
+# One reply code, 550, serves for all of these.
+_PHRASES = (
+    (re.compile("no such file|not found|cannot find|does ?n.t exist", re.I), errno.ENOENT),
+    (re.compile("not a directory", re.I), errno.ENOTDIR),
+    (re.compile("is a directory", re.I), errno.EISDIR),
+    (re.compile("not empty", re.I), errno.ENOTEMPTY),
+    (re.compile("file exists", re.I), errno.EEXIST),
+    (re.compile("name too long", re.I), errno.ENAMETOOLONG),
+    (re.compile("no space|quota", re.I), errno.ENOSPC),
+    (re.compile("permission|privilege|denied", re.I), errno.EACCES),
+)
+
+
+class RefusedError(OSError):
+    """The server refused a command without saying why."""
+
+
+class UnknownCommandError(OSError):
+    pass
+
+
+class Login(NamedTuple):
+    host: str
+    port: int
+    username: str
+    password: str
+    account: str
+
+
+class _SecureFtp(ftplib.FTP_TLS):
+    def ntransfercmd(
+        self, cmd: str, rest: int | str | None = None
+    ) -> tuple[socket.socket, int | None]:
+        """Most servers want data connections to resume the control connection's TLS session."""
+        data, size = ftplib.FTP.ntransfercmd(self, cmd, rest)
+        assert isinstance(self.sock, ssl.SSLSocket)
+        session = self.sock.session
+        return self.context.wrap_socket(data, server_hostname=self.host, session=session), size
+
+
+class Session:
+    def __init__(
+        self, login: Login, tls: ssl.SSLContext | None, encoding: str, timeout: float
+    ) -> None:
+        self._login = login
+        self._tls = tls
+        self._encoding = encoding
+        self._timeout = timeout
+        self._ftp: ftplib.FTP | None = None
+
+    @contextlib.contextmanager
+    def use(self, subject: str = "", *, repeatable: bool = True) -> Iterator[ftplib.FTP]:
+        """`subject` is the path in the command, which replies quote and must not be misread."""
+        ftp = self._ftp = self._ftp or self._connect()
+        try:
+            yield ftp
+        except ftplib.error_perm as error:
+            raise self._refusal(str(error), subject) from None
+        except BaseException as error:
+            self.close()
+            if not isinstance(error, _FAILURES):
+                raise
+            raise self._failure(error, repeatable) from None
+
+    def close(self) -> None:
+        ftp, self._ftp = self._ftp, None
+        if ftp is not None:
+            ftp.close()
+
+    def _connect(self) -> ftplib.FTP:
+        login = self._login
+        ftp = _SecureFtp(context=self._tls) if self._tls else ftplib.FTP()
+        ftp.encoding = self._encoding
+        try:
+            ftp.connect(login.host, login.port, min(self._timeout, _CONNECT_SECONDS))
+            assert ftp.sock is not None
+            ftp.timeout = self._timeout
+            ftp.sock.settimeout(self._timeout)
+            ftp.login(login.username, login.password, login.account)
+            if isinstance(ftp, ftplib.FTP_TLS):
+                ftp.prot_p()
+            ftp.voidcmd("TYPE I")
+        except (*_FAILURES, OSError) as error:
+            ftp.close()
+            if isinstance(error, ftplib.error_perm):
+                raise os_error(errno.EACCES, f"The login failed: {self._shown(error)}") from None
+            raise self._failure(error, repeatable=True) from None
+        return ftp
+
+    def _refusal(self, reply: str, subject: str) -> OSError:
+        message = f"The server answered: {self._shown(reply)}"
+        if reply.startswith(("500", "502", "504")):
+            return UnknownCommandError(errno.ENOTSUP, message)
+        words = reply.replace(subject, "") if len(subject) > 1 else reply
+        codes = [code for phrase, code in _PHRASES if phrase.search(words)]
+        # "Not found, or access denied" says neither.
+        return os_error(codes[0]) if len(codes) == 1 else RefusedError(errno.EACCES, message)
+
+    def _failure(self, error: BaseException, repeatable: bool) -> OSError:
+        if isinstance(error, UnicodeError):
+            message = f"A name is not {self._encoding}. Set the option encoding"
+            return os_error(errno.EILSEQ, message)
+        detail = self._shown(error) or "the server hung up"
+        message = f"The connection to {self._login.host} failed: {detail}"
+        if isinstance(error, ssl.SSLCertVerificationError | socket.gaierror):
+            return os_error(errno.EIO, message)
+        code = errno.ETIMEDOUT if isinstance(error, TimeoutError) else errno.ECONNABORTED
+        return retryable(os_error(code, message)) if repeatable else os_error(code, message)
+
+    def _shown(self, reply: object) -> str:
+        return masked(" ".join(str(reply).split()), filter(None, [self._login.password]))
+
+
+_FAILURES = (ftplib.Error, EOFError, ConnectionError, TimeoutError, ssl.SSLError, UnicodeError)
