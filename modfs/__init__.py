@@ -1,1 +1,151 @@
-"""modfs: one filesystem over every storage scheme."""
+"""One filesystem over every storage scheme.
+
+Each method of `ModularFileSystem` is also a function here, bound to a default instance. Names
+load on first use, so that importing a plugin or printing the help does not load the host.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from modfs.errors import (
+    ConfigError,
+    InvalidURIError,
+    ModfsError,
+    PluginError,
+    SourceChangedError,
+    TransferError,
+    UnknownSchemeError,
+    UnsupportedOperationError,
+)
+
+__all__ = [
+    "Capabilities",
+    "ConfigError",
+    "Entry",
+    "InvalidURIError",
+    "ModfsError",
+    "ModularFileSystem",
+    "Path",
+    "PluginError",
+    "Progress",
+    "RandomAccessFile",
+    "Report",
+    "SourceChangedError",
+    "Transaction",
+    "TransferError",
+    "TransferEvent",
+    "UnclosedWriterWarning",
+    "UnknownSchemeError",
+    "UnsupportedOperationError",
+    "WritableFile",
+    "add_hooks",
+    "capabilities",
+    "copy",
+    "exists",
+    "flush_caches",
+    "glob",
+    "isdir",
+    "isfile",
+    "join",
+    "listdir",
+    "makedirs",
+    "mkdir",
+    "open",
+    "open_random",
+    "open_region",
+    "open_writable",
+    "read_bytes",
+    "read_text",
+    "record_calls",
+    "register",
+    "remove",
+    "rename",
+    "rmdir",
+    "rmtree",
+    "scandir",
+    "schemes",
+    "stat",
+    "sync",
+    "transaction",
+    "walk",
+    "write_bytes",
+    "write_text",
+]
+
+_HOMES = {
+    "Capabilities": "modfs.host.support",
+    "Entry": "modfs.plugin",
+    "ModularFileSystem": "modfs.filesystem",
+    "Path": "modfs.interop.path",
+    "Progress": "modfs.transfer",
+    "RandomAccessFile": "modfs.files.random_access",
+    "Report": "modfs.transfer",
+    "Transaction": "modfs.files.transaction",
+    "TransferEvent": "modfs.plugin",
+    "UnclosedWriterWarning": "modfs.files.writable",
+    "WritableFile": "modfs.files.writable",
+}
+
+if TYPE_CHECKING:
+    from modfs.files.random_access import RandomAccessFile
+    from modfs.files.transaction import Transaction
+    from modfs.files.writable import UnclosedWriterWarning, WritableFile
+    from modfs.filesystem import ModularFileSystem
+    from modfs.filesystem import default_filesystem as _default_filesystem
+    from modfs.host.support import Capabilities
+    from modfs.interop.path import Path
+    from modfs.plugin import Entry, TransferEvent
+    from modfs.transfer import Progress, Report
+
+    __version__: str
+    _default = _default_filesystem()
+    add_hooks = _default.add_hooks
+    capabilities = _default.capabilities
+    copy = _default.copy
+    exists = _default.exists
+    flush_caches = _default.flush_caches
+    glob = _default.glob
+    isdir = _default.isdir
+    isfile = _default.isfile
+    join = _default.join
+    listdir = _default.listdir
+    makedirs = _default.makedirs
+    mkdir = _default.mkdir
+    open = _default.open
+    open_random = _default.open_random
+    open_region = _default.open_region
+    open_writable = _default.open_writable
+    read_bytes = _default.read_bytes
+    read_text = _default.read_text
+    record_calls = _default.record_calls
+    register = _default.register
+    remove = _default.remove
+    rename = _default.rename
+    rmdir = _default.rmdir
+    rmtree = _default.rmtree
+    scandir = _default.scandir
+    schemes = _default.schemes
+    stat = _default.stat
+    sync = _default.sync
+    transaction = _default.transaction
+    walk = _default.walk
+    write_bytes = _default.write_bytes
+    write_text = _default.write_text
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            value = getattr(importlib.import_module(_HOMES[name]), name)
+        elif name in __all__:
+            value = getattr(importlib.import_module("modfs.filesystem").default_filesystem(), name)
+        elif name in ("aio", "gfile", "plugin"):
+            value = importlib.import_module(f"modfs.{name}")
+        elif name == "__version__":
+            value = importlib.import_module("importlib.metadata").version("modfs")
+        else:
+            raise AttributeError(f"module 'modfs' has no attribute {name!r}")
+        globals()[name] = value
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

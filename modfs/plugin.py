@@ -208,6 +208,8 @@ class WriteOptions(NamedTuple):
     write_id: str | None = None
     """Names one write and stays the same when it is retried. Always set for an exclusive or
     conditional write, so that a retry can recognise its own first attempt."""
+    copies_parts: bool = False
+    """In `begin_upload`: `copy_part` may follow."""
 
 
 class Origin(NamedTuple):

@@ -25,13 +25,20 @@ class Mode(NamedTuple):
 
     @classmethod
     def parse(
-        cls, mode: str, buffering: int, encoding: str | None, errors: str | None, newline: str | None
+        cls,
+        mode: str,
+        buffering: int,
+        encoding: str | None,
+        errors: str | None,
+        newline: str | None,
     ) -> Mode:
         action = "".join(letter for letter in mode if letter not in "bt+")
         if action not in ("r", "w", "a", "x") or mode.count("b") + mode.count("t") > 1:
             raise ValueError(f"invalid mode: {mode!r}")
         if "+" in mode:
-            raise UnsupportedOperationError(f"Mode {mode!r} is not supported: read or write, not both")
+            raise UnsupportedOperationError(
+                f"Mode {mode!r} is not supported: read or write, not both"
+            )
         if "b" in mode and (encoding, errors, newline) != (None, None, None):
             raise ValueError("binary mode takes no encoding, errors or newline")
         if encoding not in (None, "locale"):

@@ -91,7 +91,9 @@ def _parse_file(path: str) -> dict[str, Any]:
 
 def _checked_tables(tables: ConfigTables, source: str) -> dict[str, dict[str, Any]]:
     if not isinstance(tables, Mapping):
-        raise ConfigError(f"{source} must map schemes to options, as in {{'s3': {{'profile': 'a'}}}}")
+        raise ConfigError(
+            f"{source} must map schemes to options, as in {{'s3': {{'profile': 'a'}}}}"
+        )
     checked: dict[str, dict[str, Any]] = {}
     for scheme, table in tables.items():
         if not isinstance(table, Mapping):

@@ -25,7 +25,9 @@ def installed(group: str) -> list[EntryPoint]:
 def _scan(search_path: tuple[str, ...]) -> list[EntryPoint]:
     """Read all distributions once for each `search_path`, since that takes milliseconds."""
     everything = entry_points()
-    return [point for group in (SCHEMES, HOOKS, BRIDGES) for point in everything.select(group=group)]
+    return [
+        point for group in (SCHEMES, HOOKS, BRIDGES) for point in everything.select(group=group)
+    ]
 
 
 def rescan() -> None:

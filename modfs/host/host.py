@@ -51,6 +51,12 @@ class Host:
         for implementation in state[1]:
             self.add_hooks(implementation)
 
+    def twin(self) -> Host:
+        _, arguments, state = self.__reduce__()
+        twin = Host(*arguments)
+        twin.__setstate__(state)
+        return twin
+
     def locate(self, uri: uris.URILike) -> Location:
         text = uri if type(uri) is str else uris.as_text(uri)
         if ":" in text:
@@ -58,7 +64,9 @@ class Host:
             key = (scheme, authority)
         else:
             key, path = _LOCAL, uris.local_path(text)
-        return tuple.__new__(Location, (self._mounts.get(key) or self._mount(key, text), path, text))
+        return tuple.__new__(
+            Location, (self._mounts.get(key) or self._mount(key, text), path, text)
+        )
 
     def register(self, scheme: str, backend_class: type[Backend]) -> None:
         if not uris.SCHEME.fullmatch(scheme):

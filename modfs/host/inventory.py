@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from modfs.errors import ModfsError, PluginError
 from modfs.host import discovery, options
 from modfs.host.host import Host
-from modfs.host.mount import Mount
 from modfs.host.support import (
     Capabilities,
     guarantees_of,
@@ -52,13 +51,6 @@ class SchemeInfo(NamedTuple):
     options: list[OptionInfo]
 
 
-def capabilities_of(mount: Mount) -> Capabilities:
-    guarantees = guarantees_of(mount.support, mount.features)
-    return Capabilities(
-        mount.scheme, mount.support, mount.features, guarantees, mount.max_concurrency
-    )
-
-
 def list_plugins(host: Host) -> list[PluginInfo]:
     """Load every plugin and say how that went. Bridged schemes are listed but not loaded."""
     own = host.own_schemes() | host.configuration.schemes()
@@ -72,7 +64,9 @@ def list_plugins(host: Host) -> list[PluginInfo]:
             found += [_from_point(scheme, "bridged", point) for scheme in bridged]
     for point in discovery.installed(discovery.HOOKS):
         failure = host.hooks.load_errors.get(point.name)
-        found.append(_from_point(point.name, "hooks", point)._replace(error=failure and str(failure)))
+        found.append(
+            _from_point(point.name, "hooks", point)._replace(error=failure and str(failure))
+        )
     return found
 
 
@@ -93,7 +87,9 @@ def describe_scheme(host: Host, scheme: str) -> SchemeInfo:
         setting = settings.get(option.name.lower())
         value = options.masked(option, in_force[option.name]) if setting else default
         source = setting.source if setting else "default"
-        return OptionInfo(option.name, option.expects, required, default, value, source, option.secret)
+        return OptionInfo(
+            option.name, option.expects, required, default, value, source, option.secret
+        )
 
     unbound = {name: getattr(backend_class, name, None) for name in OPERATIONS}
     context = LayerContext(scheme, "", resolved.host)

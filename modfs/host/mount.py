@@ -61,7 +61,8 @@ class Mount:
         table = retry.wrap(table, settings["retries"])
 
         self.features = usable_features(backend.features, table.keys())
-        self.native_operations = frozenset(table)
+        self.native = MappingProxyType(table)
+        """The plugin's own operations, behind all layers."""
         self.support: Mapping[str, Support] = support_of(table.keys(), self.features)
         """For each operation and slot: `native`, `derived` or `missing`."""
         native = Native(
@@ -99,7 +100,7 @@ class Mount:
         if name not in HARMLESS:
             if self.read_only:
                 code, message = errno.EROFS, f"{self.scheme} is configured with read_only"
-            elif self.native_operations <= HARMLESS:
+            elif self.native.keys() <= HARMLESS:
                 message = f"The {self.scheme} scheme is read-only"
         elif name in ("list_dir", "list_tree"):
             message = f"The {self.scheme} scheme cannot list directories"
@@ -129,7 +130,10 @@ def _slots(native: Native, instance: Instance) -> dict[str, Any]:
     )
     return {
         **{name: getattr(owner, name) for owner, names in providers for name in names.split()},
-        **{name: native.optional(name) for name in ("flush_caches", "confirm_parts", "abort_upload")},
+        **{
+            name: native.optional(name)
+            for name in ("flush_caches", "confirm_parts", "abort_upload")
+        },
         "locate": native.table.get("locate", lambda path: (instance.identity, path)),
         "write_chunk": lambda writer, data: writer.write(data),
         "flush_writer": lambda writer: writer.flush(),

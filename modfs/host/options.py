@@ -80,7 +80,9 @@ def declared_options(backend_class: type) -> tuple[list[Option], bool]:
 
 def _kind_of(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Any:
     if parameter.annotation is REQUIRED:
-        return type(parameter.default) if type(parameter.default) in (bool, int, float, str) else Any
+        return (
+            type(parameter.default) if type(parameter.default) in (bool, int, float, str) else Any
+        )
     holder = types.SimpleNamespace(__annotations__={"kind": parameter.annotation})
     try:
         return typing.get_type_hints(holder, namespace, include_extras=True)["kind"]
@@ -203,7 +205,9 @@ def _describe(kind: Any) -> str:
         return " or ".join(map(repr, typing.get_args(kind)))
     if _is_path(plain):
         return "a path"
-    return _KIND_NAMES.get(plain) or ("any value" if plain is Any else getattr(plain, "__name__", ""))
+    return _KIND_NAMES.get(plain) or (
+        "any value" if plain is Any else getattr(plain, "__name__", "")
+    )
 
 
 def _convert(kind: Any, value: Any) -> Any:

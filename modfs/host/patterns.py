@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import fnmatch
 import re
 from collections.abc import Iterator, Sequence
@@ -15,14 +14,13 @@ from modfs.plugin import Entry
 
 _MAGIC = re.compile(r"[*?[]")
 _ROOT = re.compile(rf"{uris.SCHEME.pattern}://[^/]*")
-_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def glob(host: Host, pattern: str) -> list[str]:
     root = _ROOT.match(pattern)
     magic = _MAGIC.search(pattern, root.end() if root else 0)
     if magic is None:
-        return [pattern] if _look(host.locate(pattern)) else []
+        return [pattern] if trees.look(host.locate(pattern)) else []
     cut = pattern.rfind("/", 0, magic.start()) + 1
     base = host.locate(pattern[:cut] or "./")
     rest = pattern[cut:]
@@ -45,15 +43,6 @@ def _without_dot(path: str) -> str:
     return path if ":" in path.split("/")[1] else path[2:]
 
 
-def _look(location: Location) -> Entry | None:
-    try:
-        return location.mount.filesystem.stat(location.path)
-    except OSError as error:
-        if location.explain(error).errno in _ABSENT:
-            return None
-        raise
-
-
 def _matches(base: Location, segments: Sequence[str]) -> Iterator[Entry]:
     directories = [base]
     while True:
@@ -64,7 +53,9 @@ def _matches(base: Location, segments: Sequence[str]) -> Iterator[Entry]:
         way, segments = "".join(f"{name}/" for name in segments[:literal]), segments[literal:]
         last = len(segments) == 1 or segments[0] == "**"
 
-        def search(directory: Location, way: str = way, rest: Sequence[str] = segments) -> list[Entry]:
+        def search(
+            directory: Location, way: str = way, rest: Sequence[str] = segments
+        ) -> list[Entry]:
             return _search(directory.child(way), rest)
 
         levels = threads.map_ordered(search, directories, base.mount.overlap)
@@ -81,7 +72,7 @@ def _search(directory: Location, segments: Sequence[str]) -> list[Entry]:
     first, prefix = segments[0], directory.prefix
     magic = _MAGIC.search(first)
     if magic is None:
-        entry = _look(directory.child(first))
+        entry = trees.look(directory.child(first))
         return [entry] if entry else []
     try:
         if first == "**":
@@ -97,7 +88,8 @@ def _search(directory: Location, segments: Sequence[str]) -> list[Entry]:
         ]
     except OSError as error:
         # A missing store is an error, and so is a directory that vanishes deeper down.
-        if error.errno in _ABSENT and error.filename == directory.shown and _store_exists(directory):
+        absent = error.errno in trees.ABSENT and error.filename == directory.shown
+        if absent and _store_exists(directory):
             return []
         raise
 
@@ -122,5 +114,7 @@ def _path_matches(names: Sequence[str], segments: Sequence[str]) -> bool:
             at_least = min(used) + (index == len(segments) - 1)
             used = set(range(at_least, len(names) + 1))
         else:
-            used = {n + 1 for n in used if n < len(names) and fnmatch.fnmatchcase(names[n], segment)}
+            used = {
+                n + 1 for n in used if n < len(names) and fnmatch.fnmatchcase(names[n], segment)
+            }
     return len(names) in used

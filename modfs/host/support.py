@@ -41,8 +41,7 @@ def usable_features(declared: Collection[str], operations: Set[str]) -> frozense
     return frozenset(
         feature
         for feature in declared
-        if feature in FEATURES
-        and not operations.isdisjoint(FEATURE_NEEDS.get(feature, ("stat",)))
+        if feature in FEATURES and not operations.isdisjoint(FEATURE_NEEDS.get(feature, ("stat",)))
     )
 
 

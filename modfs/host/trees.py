@@ -14,9 +14,23 @@ from modfs.plugin import UNKNOWN_SIZE, Entry, temporary_owner
 
 Level = tuple[str, list[str], list[str]]
 
+ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
 
 def is_temporary(entry: Entry) -> bool:
-    return entry.path.endswith(".tmp") and temporary_owner(entry.path.rpartition("/")[2]) is not None
+    return (
+        entry.path.endswith(".tmp") and temporary_owner(entry.path.rpartition("/")[2]) is not None
+    )
+
+
+def look(location: Location) -> Entry | None:
+    """Give the entry, or None if there is none."""
+    try:
+        return location.mount.filesystem.stat(location.path)
+    except OSError as error:
+        if location.explain(error).errno in ABSENT:
+            return None
+        raise
 
 
 def relative_name(entry: Entry, prefix: str) -> str:
@@ -44,7 +58,7 @@ def children(directory: Location, name_start: str = "") -> Iterator[Entry]:
 
 def descendants(top: Location) -> Iterator[Entry]:
     """Give every file and directory below `top`, each directory before what it holds."""
-    if "real_directories" in top.mount.features and "list_dir" in top.mount.native_operations:
+    if "real_directories" in top.mount.features and "list_dir" in top.mount.native:
         return _walk_down(top)
     return _with_implied_directories(top)
 
@@ -160,7 +174,7 @@ def _remove_prefix(top: Location, listed: Iterable[str]) -> Iterator[OSError]:
 
     yield from _remove_files(top, files())
     deepest_first = sorted(markers, reverse=True)
-    if "rmdir" in top.mount.native_operations:
+    if "rmdir" in top.mount.native:
         for marker in deepest_first:
             yield from _remove_files(top, [marker])
     else:

@@ -77,7 +77,9 @@ def local_path(path: str) -> str:
     if "//" not in path and "/." not in path:
         return path[1:]
     *parents, last = path.split("/")
-    return "/".join([*(name for name in parents if name not in ("", ".")), "" if last == "." else last])
+    return "/".join(
+        [*(name for name in parents if name not in ("", ".")), "" if last == "." else last]
+    )
 
 
 def is_quoted(uri: str) -> bool:
@@ -114,4 +116,6 @@ def redact(text: str) -> str:
     if "://" not in text:
         return text
     text = _PASSWORD.sub(rf"\1{MASK}@", text)
-    return _QUERY_PAIR.sub(lambda pair: f"{pair[1]}={MASK}" if looks_secret(pair[1]) else pair[0], text)
+    return _QUERY_PAIR.sub(
+        lambda pair: f"{pair[1]}={MASK}" if looks_secret(pair[1]) else pair[0], text
+    )

@@ -110,7 +110,9 @@ class StreamedDraft(Draft):
         # The plugin learns of durability only now, and a sync may yet be asked for.
         if "durable_write" in self._native.features and not self._native.has("sync_writer"):
             options = options._replace(durable=True)
-        self._handle = self._publishing.call("open_writer", self._path, options, self._path, options)
+        self._handle = self._publishing.call(
+            "open_writer", self._path, options, self._path, options
+        )
         self._is_open = True
 
     def write(self, data: memoryview) -> None:

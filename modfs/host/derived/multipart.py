@@ -57,7 +57,10 @@ class PartsDraft(Draft):
             # A full part waits for the next byte, so a file of exactly one part is one request.
             if self._filled == self._capacity:
                 self._send()
-            piece, data = data[: self._capacity - self._filled], data[self._capacity - self._filled :]
+            piece, data = (
+                data[: self._capacity - self._filled],
+                data[self._capacity - self._filled :],
+            )
             if not self._filled and self._capacity > SPOOL_IN_MEMORY:
                 import tempfile
 
@@ -108,6 +111,7 @@ class PartsDraft(Draft):
         size = self._capacity
         parts = [Part(index + 1, index * size, size) for index in range(base.size // size)]
         if parts and self._native.has("copy_part"):
+            self._options = self._options._replace(copies_parts=True)
             upload, origin = self._begun(), Origin(self._native.authority, base)
 
             def copy(part: Part) -> Part:

@@ -22,7 +22,7 @@ COPY_CHUNK = 2**20
 def new_spool() -> BinaryIO:
     import tempfile
 
-    return cast(BinaryIO, tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY))  # noqa: SIM115
+    return cast(BinaryIO, tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY))
 
 
 def pour(source: IO[bytes], write: Callable[[memoryview], object], size: int | None) -> None:
@@ -83,12 +83,16 @@ class Publishing:
 
     def _recover(self, path: str, options: WriteOptions) -> bool:
         if options.if_version is not None:
-            raise SourceChangedError("The file is gone, so it is not the expected version") from None
+            raise SourceChangedError(
+                "The file is gone, so it is not the expected version"
+            ) from None
         return self.make_parents(path)
 
     def published(self, entry: Any, path: str) -> Entry | None:
         """Plugins may give anything that is not an `Entry` for "unknown", as `write` calls do."""
-        return self._native.checked_entry("write", entry, path) if isinstance(entry, Entry) else None
+        return (
+            self._native.checked_entry("write", entry, path) if isinstance(entry, Entry) else None
+        )
 
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         conditional = options.exclusive or options.if_version is not None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from modfs.errors import ModfsError, PluginError
+from modfs.errors import ModfsError, PluginError, os_error
 from modfs.host.layers import LAZY_LISTINGS, SOURCE_POSITION
 from modfs.host.uri import MASK, redact
 from modfs.plugin import DeclinedError, Table
@@ -55,6 +56,10 @@ class Guard:
             return
         if name in SOURCE_POSITION and _arose_in(args[SOURCE_POSITION[name]], error):
             return
+        if isinstance(error, UnicodeEncodeError):
+            raise os_error(
+                errno.EILSEQ, "This store cannot hold a name that is not UTF-8"
+            ) from error
         cause = self._mask(f"{type(error).__name__}: {error}")
         raise PluginError(f"The {self._scheme} plugin failed in {name}: {cause}") from error
 

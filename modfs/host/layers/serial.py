@@ -65,7 +65,9 @@ class OwnThread:
 
     def wrap(self, table: Table) -> Table:
         return {
-            name: functools.partial(self._listing if name in LAZY_LISTINGS else self.call, operation)
+            name: functools.partial(
+                self._listing if name in LAZY_LISTINGS else self.call, operation
+            )
             for name, operation in table.items()
         }
 

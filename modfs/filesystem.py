@@ -1,0 +1,359 @@
+"""`ModularFileSystem`: the user's calls, each dispatched by its URI's scheme."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import functools
+import io
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+
+from modfs import transfer
+from modfs.files import whole
+from modfs.files.opening import Mode
+from modfs.files.random_access import RandomAccessFile
+from modfs.files.transaction import Transaction
+from modfs.files.writable import TextWriter, WritableFile
+from modfs.host import trees
+from modfs.host import uri as uris
+from modfs.host.config import ConfigTables
+from modfs.host.host import Host
+from modfs.host.location import Location
+from modfs.host.support import Capabilities, guarantees_of
+from modfs.host.uri import URILike
+from modfs.plugin import UNKNOWN_SIZE, Backend, Entry, WriteOptions
+
+if TYPE_CHECKING:
+    from modfs.host.layers.stats import CallRecord
+
+
+class ModularFileSystem:
+    """One filesystem over every scheme, with its own configuration and backends.
+
+    `config` maps schemes to their options, and beats the environment and the configuration file.
+    An instance may be shared by threads, inherited by `fork` and pickled.
+    """
+
+    def __init__(self, config: ConfigTables | None = None) -> None:
+        self.host = Host(config)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __copy__(self) -> Self:
+        """Give an instance with the same configuration, schemes and hooks, and no backend."""
+        twin = type(self).__new__(type(self))
+        twin.host = self.host.twin()
+        return twin
+
+    def close(self) -> None:
+        """Release all connections. A later call opens new ones."""
+        self.host.close()
+
+    # Files
+
+    @overload
+    def open(self, uri: URILike, mode: Literal["rb"], buffering: int = -1) -> io.BufferedReader: ...
+
+    @overload
+    def open(
+        self, uri: URILike, mode: Literal["wb", "ab", "xb"], buffering: int = -1
+    ) -> WritableFile: ...
+
+    @overload
+    def open(
+        self,
+        uri: URILike,
+        mode: Literal["r", "rt"] = "r",
+        buffering: int = -1,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> io.TextIOWrapper: ...
+
+    @overload
+    def open(
+        self,
+        uri: URILike,
+        mode: Literal["w", "wt", "a", "at", "x", "xt"],
+        buffering: int = -1,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> TextWriter: ...
+
+    @overload
+    def open(
+        self,
+        uri: URILike,
+        mode: str,
+        buffering: int = -1,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> Any: ...
+
+    def open(
+        self,
+        uri: URILike,
+        mode: str = "r",
+        buffering: int = -1,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> Any:
+        """As the built-in `open`, in UTF-8 by default. A writer publishes when it is closed."""
+        parsed = Mode.parse(mode, buffering, encoding, errors, newline)
+        if parsed.action == "r":
+            return parsed.reader(self.open_random(uri))
+        return parsed.writer(functools.partial(self.open_writable, uri))
+
+    def open_random(self, uri: URILike) -> RandomAccessFile:
+        """Open the current version of a file, to read ranges of it from any thread."""
+        return RandomAccessFile(self.host, uri)
+
+    def open_writable(
+        self,
+        uri: URILike,
+        append: bool = False,
+        exclusive: bool = False,
+        if_version: str | None = None,
+    ) -> WritableFile:
+        """Open a binary file for writing.
+
+        With `exclusive` it must not exist, and with `if_version` it must still be that version,
+        at the moment of publishing.
+        """
+        if exclusive and if_version is not None:
+            raise ValueError("A file cannot be both absent (exclusive) and a version (if_version)")
+        options = WriteOptions(None, exclusive, if_version, append)
+        return WritableFile(self.host.locate(uri), options)
+
+    @contextlib.contextmanager
+    def open_region(self, uri: URILike) -> Iterator[memoryview]:
+        """Give a whole file as a read-only view, mapped into memory where the plugin can."""
+        location = self.host.locate(uri)
+        region = _call(location, location.mount.region.open_region)
+        try:
+            yield region
+        finally:
+            location.mount.region.close_region(region)
+
+    def read_bytes(self, uri: URILike) -> bytes:
+        """Give a whole file."""
+        location = self.host.locate(uri)
+        try:
+            return whole.read_verified(location)
+        except OSError as error:
+            location.explain(error)
+            raise
+
+    def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
+        """Create or replace a file, and give the number of bytes."""
+        location = self.host.locate(uri)
+        try:
+            return whole.write(location, data)
+        except OSError as error:
+            location.explain(error)
+            raise
+
+    def read_text(
+        self,
+        uri: URILike,
+        encoding: str = "utf-8",
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> str:
+        """Give a whole file as `open(uri).read()` would."""
+        return io.TextIOWrapper(io.BytesIO(self.read_bytes(uri)), encoding, errors, newline).read()
+
+    def write_text(
+        self, uri: URILike, text: str, encoding: str = "utf-8", errors: str | None = None
+    ) -> int:
+        """Create or replace a file, and give the number of characters."""
+        self.write_bytes(uri, str.encode(text, encoding, errors or "strict"))
+        return len(text)
+
+    def transaction(self) -> Transaction:
+        """Give a context whose files are published, in order, only if it ends cleanly."""
+        return Transaction(self.host)
+
+    # Asking
+
+    def stat(self, uri: URILike) -> Entry:
+        """Describe a file or directory. The entry's `path` is `uri`."""
+        location = self.host.locate(uri)
+        mount, path, text = location
+        try:
+            entry = mount.filesystem.stat(path)
+        except OSError as error:
+            location.explain(error)
+            raise
+        if entry.size == UNKNOWN_SIZE:
+            return entry._replace(path=text, size=self._measure(location, entry))
+        return tuple.__new__(Entry, (text, *entry[1:]))
+
+    def _measure(self, location: Location, entry: Entry) -> int:
+        # Reading a pipe would use it up, so here as in listings such a file counts as empty.
+        if entry.special or "real_directories" in location.mount.features:
+            return 0
+        with self.open_random(location.uri) as file:
+            return file.size
+
+    def exists(self, uri: URILike) -> bool:
+        """Say whether the name is taken, if only by a dangling link. A failure to find out raises."""
+        return self._look(uri) is not None
+
+    def isdir(self, uri: URILike) -> bool:
+        """Say whether there is a directory. A failure to find out raises."""
+        location = self.host.locate(uri)
+        # On an object store a file may share the name, and must not hide the directory.
+        if location.mount.support["list_dir"] != "missing":
+            location = location._replace(path=location.prefix)
+        entry = trees.look(location)
+        return entry is not None and entry.is_dir
+
+    def isfile(self, uri: URILike) -> bool:
+        """Say whether there is a regular file. A failure to find out raises."""
+        entry = self._look(uri)
+        return entry is not None and not entry.is_dir and not entry.special
+
+    def _look(self, uri: URILike) -> Entry | None:
+        return trees.look(self.host.locate(uri))
+
+    def listdir(self, uri: URILike = ".") -> list[str]:
+        """Give the sorted names in a directory."""
+        location = self.host.locate(uri)
+        prefix = location.prefix
+        return sorted({trees.relative_name(entry, prefix) for entry in trees.children(location)})
+
+    def scandir(self, uri: URILike = ".", recursive: bool = False) -> Iterator[Entry]:
+        """Stream the entries in a directory, or with `recursive` all below it, in any order."""
+        return trees.scandir(self.host.locate(uri), recursive)
+
+    def walk(
+        self,
+        uri: URILike,
+        topdown: bool = True,
+        onerror: Callable[[OSError], object] | None = None,
+        followlinks: bool = False,
+    ) -> Iterator[tuple[str, list[str], list[str]]]:
+        """As `os.walk`, except that errors raise unless `onerror` takes them."""
+        return trees.walk(self.host.locate(uri), topdown, onerror, followlinks)
+
+    def glob(self, pattern: URILike) -> list[str]:
+        """Give the sorted URIs that match `*`, `?`, `[]` and `**`."""
+        from modfs.host import patterns
+
+        return patterns.glob(self.host, uris.as_text(pattern))
+
+    def join(self, uri: URILike, *names: str) -> str:
+        """Put literal names below a URI. A name never replaces what comes before it."""
+        return functools.reduce(uris.join, names, uris.as_text(uri))
+
+    # Changing names
+
+    def mkdir(self, uri: URILike) -> None:
+        """Create one directory, whose parent must exist."""
+        location = self.host.locate(uri)
+        _call(location, location.mount.filesystem.mkdir)
+
+    def makedirs(self, uri: URILike, exist_ok: bool = True) -> None:
+        """Create a directory and its parents."""
+        if not exist_ok and self.exists(uri):
+            raise self.host.locate(uri).explain(FileExistsError(errno.EEXIST, "File exists"))
+        location = self.host.locate(uri)
+        _call(location, location.mount.filesystem.makedirs)
+
+    def remove(self, uri: URILike) -> None:
+        """Remove one file or link."""
+        location = self.host.locate(uri)
+        _call(location, location.mount.filesystem.delete)
+
+    def rmdir(self, uri: URILike) -> None:
+        """Remove an empty directory."""
+        location = self.host.locate(uri)
+        _call(location, location.mount.filesystem.rmdir)
+
+    def rmtree(self, uri: URILike) -> None:
+        """Remove a directory and all in it, never through a link. A bucket is only emptied."""
+        location = self.host.locate(uri)
+        _call(location, lambda path: trees.rmtree(location))
+
+    def rename(self, src: URILike, dst: URILike) -> None:
+        """Give a file or directory the name `dst`, on any scheme. A file there is replaced."""
+        transfer.rename(self.host, uris.as_text(src), uris.as_text(dst))
+
+    # Transfers
+
+    def copy(
+        self,
+        src: URILike,
+        dst: URILike,
+        recursive: bool = False,
+        **options: Unpack[transfer.TransferOptions],
+    ) -> transfer.Report:
+        """Copy a file, or with `recursive` a directory. A `dst` that ends in `/` means "into"."""
+        return transfer.copy(self.host, uris.as_text(src), uris.as_text(dst), recursive, **options)
+
+    def sync(
+        self,
+        src: URILike,
+        dst: URILike,
+        delete: bool = False,
+        dry_run: bool = False,
+        **options: Unpack[transfer.SyncOptions],
+    ) -> transfer.Report:
+        """Give `dst` the contents of `src`, copying only what differs."""
+        source, target = uris.as_text(src), uris.as_text(dst)
+        return transfer.sync(self.host, source, target, delete, dry_run, **options)
+
+    # Schemes
+
+    def capabilities(self, uri: URILike) -> Capabilities:
+        """Say which operations and guarantees the store at `uri` has."""
+        mount = self.host.locate(uri).mount
+        guarantees = guarantees_of(mount.support, mount.features)
+        return Capabilities(
+            mount.scheme, mount.support, mount.features, guarantees, mount.max_concurrency
+        )
+
+    def schemes(self) -> list[str]:
+        """Give the sorted names of the schemes that a plugin or bridge provides."""
+        return self.host.schemes()
+
+    def register(self, scheme: str, backend_class: type[Backend]) -> None:
+        """Serve a scheme with a class, in preference to any installed plugin."""
+        self.host.register(scheme, backend_class)
+
+    def add_hooks(self, implementation: object) -> None:
+        """Use an object's or module's `@hookimpl` functions, as if it were in `modfs.hooks`."""
+        self.host.add_hooks(implementation)
+
+    def record_calls(self) -> CallRecord:
+        """Count the calls to plugins from now on, and log each to `modfs.calls` at DEBUG."""
+        return self.host.record_calls()
+
+    def flush_caches(self) -> None:
+        """Make every backend forget what it has cached, and look for new plugins."""
+        self.host.flush_caches()
+
+
+def _call(location: Location, operation: Callable[[str], Any]) -> Any:
+    try:
+        return operation(location.path)
+    except OSError as error:
+        location.explain(error)
+        raise
+
+
+_DEFAULT = ModularFileSystem()
+
+
+def default_filesystem() -> ModularFileSystem:
+    """Give the instance behind the functions of `modfs`."""
+    return _DEFAULT
