@@ -1,0 +1,41 @@
+"""Run each program of docs/recipes.md, and compare what it prints with what the page shows."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.s3_servers import ACCESS_KEY_ID, REGION, SECRET_ACCESS_KEY
+
+PAGE = Path(__file__).parents[2] / "docs" / "recipes.md"
+RECIPES = dict(section.split("\n", 1) for section in PAGE.read_text().split("\n## ")[1:])
+
+
+@pytest.fixture(scope="module")
+def two_accounts(minio, moto, tmp_path_factory):
+    minio.client.create_bucket(Bucket="my-bucket")
+    moto.client.create_bucket(Bucket="my-backup")
+    config = tmp_path_factory.mktemp("aws") / "config"
+    config.write_text(
+        "".join(
+            f"[{section}]\nendpoint_url = {server.endpoint}\nregion = {REGION}\n"
+            f"aws_access_key_id = {ACCESS_KEY_ID}\naws_secret_access_key = {SECRET_ACCESS_KEY}\n"
+            for section, server in (("default", minio), ("profile backup", moto))
+        )
+    )
+    # The variable would beat both profiles' endpoints.
+    inherited = {name: value for name, value in os.environ.items() if name != "AWS_ENDPOINT_URL"}
+    return {**inherited, "AWS_CONFIG_FILE": str(config)}
+
+
+@pytest.mark.parametrize("title", RECIPES)
+def test_a_recipe_prints_what_the_page_shows(title, two_accounts, tmp_path):
+    (_, program), (_, output) = re.findall(r"```(python|text)\n(.*?)```", RECIPES[title], re.DOTALL)
+    (tmp_path / "recipe.py").write_text(program)
+    result = subprocess.run(
+        [sys.executable, "recipe.py"], cwd=tmp_path, env=two_accounts, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stdout) == (0, output), result.stderr
