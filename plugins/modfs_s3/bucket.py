@@ -34,6 +34,8 @@ class Bucket:
             **headers.reading,
             "x-amz-checksum-mode": "ENABLED",
         }
+        self._is_minio: bool | None = None
+        """MinIO drops a leading slash, and would overwrite or delete `a` when asked for `/a`."""
         self._transport: Transport | None = None
         self._lock = threading.Lock()
         _buckets.add(self)
@@ -41,7 +43,7 @@ class Bucket:
     def send(self, request: Request) -> Response:
         """Give the reply. A failure reported inside a 200 gets the status 500."""
         if request.key is not None:
-            check_key(request.key)
+            self.check_name(request.key)
         response = (self._transport or self._connect()).send(request)
         if request.operation in SLOW_OPERATIONS and is_error_document(response.body):
             return _with_true_status(response)
@@ -69,6 +71,21 @@ class Bucket:
         if operation == "HeadObject":
             raise self._head_error(key, response)
         raise self.error(response)
+
+    def check_name(self, key: str) -> None:
+        """Refuse a key that S3 cannot hold, or that this store would take for another."""
+        check_key(key)
+        if key[0] == "/" and not self.on_aws:
+            if self._is_minio is None:
+                probe = Request("HeadObject", key, self.headers.reading)
+                response = (self._transport or self._connect()).send(probe)
+                if response.status >= 500:
+                    raise self.error(response)
+                self._is_minio = "minio" in response.headers.get("server", "").lower() or any(
+                    name.startswith("x-minio-") for name in response.headers
+                )
+            if self._is_minio:
+                raise os_error(errno.EINVAL, "This store cannot hold a name that starts with /")
 
     def error(self, response: Response) -> OSError:
         return explain(refusal_in(response), self.name, anonymous=self.settings.anonymous)

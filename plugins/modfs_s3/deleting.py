@@ -63,4 +63,4 @@ def _suits_a_batch(key: str) -> bool:
         check_key(key)
     except OSError:
         return False
-    return fits_in_xml(key)
+    return fits_in_xml(key) and not key.startswith("/")

@@ -12,7 +12,7 @@ from modfs.plugin import (
     UnsupportedOperationError,
     os_error,
 )
-from modfs_s3.bucket import MAX_KEY_BYTES, Bucket, check_key
+from modfs_s3.bucket import MAX_KEY_BYTES, Bucket
 from modfs_s3.documents import parse_listing
 from modfs_s3.errors import malformed, refusal_in
 from modfs_s3.metadata import entry_from, size_from, version_of
@@ -34,7 +34,7 @@ class Reading:
         if len(prefix.encode(errors="replace")) > MAX_KEY_BYTES:
             return Page(())
         if prefix:
-            check_key(prefix)
+            self._bucket.check_name(prefix)
         query: dict[str, str | int] = {
             "list-type": 2,
             "encoding-type": "url",

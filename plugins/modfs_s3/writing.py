@@ -15,7 +15,7 @@ from modfs.plugin import (
     WriteOptions,
     os_error,
 )
-from modfs_s3.bucket import Bucket, check_key
+from modfs_s3.bucket import Bucket
 from modfs_s3.conditions import check_beforehand, condition_headers, is_conditional, settle
 from modfs_s3.documents import crc32_in, parse, required
 from modfs_s3.errors import malformed, refusal_in
@@ -93,7 +93,7 @@ def published(path: str, size: int, etag: str | None, crc32: int | None) -> Entr
 
 def copy_source_headers(bucket: Bucket, origin: Origin) -> dict[str, str]:
     entry = origin.entry
-    check_key(entry.path)
+    bucket.check_name(entry.path)
     if entry.version is None or origin.authority.startswith("arn:"):
         raise DeclinedError
     return {
