@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import glob as _patterns
-import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -63,7 +62,11 @@ def get_registered_schemes() -> list[str]:
 
 def glob(pattern: AnyPath | Iterable[AnyPath]) -> list[str]:
     """Give what matches each pattern in turn: `*`, `?`, `[a-z]`, `[^a-z]`, and `\\` to escape."""
-    patterns = [pattern] if isinstance(pattern, str | bytes | os.PathLike) else pattern
+    patterns = (
+        [pattern]
+        if isinstance(pattern, str | bytes) or not isinstance(pattern, Iterable)
+        else pattern
+    )
     filesystem = default_filesystem()
     return [match for each in patterns for match in filesystem.glob(_translate(as_text(each)))]
 
@@ -107,7 +110,8 @@ def rename(src: AnyPath, dst: AnyPath, overwrite: bool = False) -> None:
 
 def rmtree(path: AnyPath) -> None:
     """Remove a directory with all that it holds, or a file."""
-    if isdir(path):
+    entry = default_filesystem().stat(as_text(path))
+    if entry.is_dir and entry.link is None:
         default_filesystem().rmtree(as_text(path))
     else:
         remove(path)

@@ -67,4 +67,14 @@ async def _outlast(outcome: asyncio.Future[T]) -> None:
 
 
 def _start(call: Callable[[], T]) -> Future[T]:
-    return threads.submit(contextvars.copy_context().run, call)
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+    threads.submit(contextvars.copy_context().run, run)
+    return future

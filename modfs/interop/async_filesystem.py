@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from modfs.filesystem import ModularFileSystem, default_filesystem
+from modfs.host.uri import URILike
 from modfs.interop.async_calls import Stop, act, ask
 from modfs.interop.async_files import (
     AsyncFile,
@@ -18,7 +19,7 @@ from modfs.interop.async_files import (
     iterate,
 )
 from modfs.plugin import Entry
-from modfs.transfer import URI, Progress
+from modfs.transfer import Progress
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -108,32 +109,40 @@ class AsyncFileSystem:
     sync = _transfer(ModularFileSystem.sync)
 
     @contextlib.asynccontextmanager
-    async def open_region(self, uri: URI) -> AsyncIterator[memoryview]:
+    async def open_region(self, uri: URILike) -> AsyncIterator[memoryview]:
         async with Opening(lambda: Resource(self.blocking.open_region(uri))) as region:
             yield region._inner
 
-    async def write_bytes(self, uri: URI, data: bytes | bytearray | memoryview) -> None:
+    async def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
         stop = Stop()
 
-        def write() -> None:
-            view = memoryview(data).cast("B")
+        def write() -> int:
+            view = memoryview(data)
+            view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(bytes(view))
             with self.blocking.open_writable(uri) as file:
                 for start in range(0, len(view), _PIECE_SIZE):
-                    file.write(view[start : start + _PIECE_SIZE])
                     stop.check()
+                    file.write(view[start : start + _PIECE_SIZE])
+                stop.check()
+            return len(view)
 
-        await act(write, stop)
+        return await act(write, stop)
 
     async def write_text(
-        self, uri: URI, text: str, encoding: str = "utf-8", errors: str = "strict"
-    ) -> None:
-        await self.write_bytes(uri, text.encode(encoding, errors))
+        self, uri: URILike, text: str, encoding: str = "utf-8", errors: str | None = None
+    ) -> int:
+        await self.write_bytes(uri, text.encode(encoding, errors or "strict"))
+        return len(text)
 
-    def scandir(self, uri: URI, recursive: bool = False) -> AsyncIterator[Entry]:
+    def scandir(self, uri: URILike, recursive: bool = False) -> AsyncIterator[Entry]:
         return iterate(lambda: self.blocking.scandir(uri, recursive), batch_size=1000)
 
     def walk(
-        self, uri: URI, topdown: bool = True, onerror: Callable[[OSError], object] | None = None
+        self,
+        uri: URILike,
+        topdown: bool = True,
+        onerror: Callable[[OSError], object] | None = None,
+        followlinks: bool = False,
     ) -> AsyncIterator[tuple[str, list[str], list[str]]]:
         """One directory at a time, so that the caller can prune its subdirectories."""
-        return iterate(lambda: self.blocking.walk(uri, topdown, onerror), batch_size=1)
+        return iterate(lambda: self.blocking.walk(uri, topdown, onerror, followlinks), batch_size=1)

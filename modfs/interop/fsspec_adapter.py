@@ -81,7 +81,7 @@ class ModfsFileSystem(Queries):
         else:
             deferred = self._intrans if autocommit is None else not autocommit
             beneath = self._open_to_write(uri_of(name), binary_mode, deferred)
-            file = Writer(self, name, binary_mode, beneath, compress)
+            file = Writer(self, name, beneath, compress)
         if "b" in mode:
             return file
         return io.TextIOWrapper(file, encoding or "utf-8", errors, newline)
@@ -90,7 +90,7 @@ class ModfsFileSystem(Queries):
         """fsspec's caching filesystems call this in place of `open`."""
         if mode != "rb":
             return self.open(path, mode, **options)
-        return Reader(self, name_of(path), self._modfs.open(uri_of(path), "rb"))
+        return Reader(self, name_of(path), self._modfs.open_random(uri_of(path)))
 
     def _open_to_write(self, uri: str, mode: str, deferred: bool) -> Any:
         # fsspec promises this error at the open, and a store only gives it at the close.
@@ -155,9 +155,7 @@ class ModfsFileSystem(Queries):
             self._modfs.mkdir(uri_of(path))
 
     def makedirs(self, path: Any, exist_ok: bool = False) -> None:
-        if not exist_ok and self.exists(path):
-            raise self._error(errno.EEXIST, uri_of(path))
-        self._modfs.makedirs(uri_of(path))
+        self._modfs.makedirs(uri_of(path), exist_ok)
 
     def rmdir(self, path: Any) -> None:
         self._modfs.rmdir(uri_of(path))

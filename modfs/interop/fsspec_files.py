@@ -5,26 +5,25 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
-import os
 import sys
-import warnings
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any, BinaryIO
 
+from modfs.files.random_access import RandomAccessFile
+from modfs.files.reading import BUFFER_SIZE, RawReader
+from modfs.files.writable import WritableFile
 from modfs.filesystem import ModularFileSystem
 from modfs.interop.fsspec_queries import Queries
 
 _log = logging.getLogger("modfs")
 
 
-class _File(io.BufferedIOBase):
+class _File:
     """What consumers expect of any fsspec file."""
 
-    def __init__(self, fs: Queries, path: str, mode: str) -> None:
-        self.fs = fs
-        self.path = path
-        self.mode = mode
+    fs: Queries
+    path: str
 
     @property
     def full_name(self) -> str:
@@ -34,59 +33,23 @@ class _File(io.BufferedIOBase):
         return self.fs.info(self.path)
 
 
-class Reader(_File):
-    """One version of a file. Unpickling opens the file again, at the same position."""
+class Reader(_File, io.BufferedReader):
+    """One version of a file. A pickled copy goes on reading that version."""
 
-    def __init__(self, fs: Queries, path: str, file: io.BufferedIOBase) -> None:
-        super().__init__(fs, path, "rb")
-        self._file = file
+    def __init__(self, fs: Queries, path: str, file: RandomAccessFile, position: int = 0) -> None:
+        super().__init__(RawReader(file), BUFFER_SIZE)
+        self.fs, self.path, self._file = fs, path, file
+        self.seek(position)
 
     @property
     def size(self) -> int:
-        position = self._file.tell()
-        size = self._file.seek(0, os.SEEK_END)
-        self._file.seek(position)
-        return size
+        return self._file.size
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return self._file.seekable()
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        return self._file.read(-1 if size is None or size < 0 else size)
-
-    def read1(self, size: int = -1, /) -> bytes:
-        return self._file.read1(size)
-
-    def readinto(self, buffer: Any, /) -> int:
-        return self._file.readinto(buffer)
-
-    def readline(self, size: int | None = -1, /) -> bytes:
-        return self._file.readline(size)
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        return self._file.seek(offset, whence)
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-    def close(self) -> None:
-        super().close()
-        self._file.close()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.fs, self.path, self.tell())
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return Reader, (self.fs, self.path, self._file, self.tell())
 
 
-def _reopen(fs: Queries, path: str, position: int) -> Any:
-    file = fs.open(path, "rb")
-    file.seek(position)
-    return file
-
-
-class Writer(_File):
+class Writer(_File, io.BufferedIOBase):
     """A writer whose `close` discards if an exception raised since the open is being handled.
 
     fsspec's consumers close their files in `finally` blocks, so `close` alone says nothing of
@@ -97,16 +60,13 @@ class Writer(_File):
         self,
         fs: Queries,
         path: str,
-        mode: str,
-        file: Any,
+        file: WritableFile,
         compress: Callable[..., BinaryIO] | None = None,
     ) -> None:
-        super().__init__(fs, path, mode)
-        self._file = file
+        self.fs, self.path, self.mode, self._file = fs, path, file.mode, file
+        self._ignore_next_close = False
         self._older_exceptions = _exceptions_being_handled()
-        self._sink = file
-        if compress:
-            self._sink = compress(file, mode="w")
+        self._sink = compress(file, mode="w") if compress else file
 
     def writable(self) -> bool:
         return True
@@ -119,12 +79,15 @@ class Writer(_File):
         return int(self._sink.tell())
 
     def close(self) -> None:
-        if self.closed:
+        ignored, self._ignore_next_close = self._ignore_next_close, False
+        if ignored or self.closed:
             return
         error = sys.exception()
         if error and (error, error.__traceback__) not in self._older_exceptions:
             # The program may go on to swallow the exception, and must not lose the file in silence.
-            _log.warning("Discarded %r, closed while handling %s", self._file.name, type(error).__name__)
+            _log.warning(
+                "Discarded %r, closed while handling %s", self._file.name, type(error).__name__
+            )
             self.abort()
             return
         try:
@@ -162,14 +125,11 @@ class Writer(_File):
             self.close()
 
     def __del__(self) -> None:
-        if not self.closed:
-            self.abort()
-            message = f"{self._file.name!r} was never closed, so what was written is discarded"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        """Leave it to the file beneath, which discards and warns."""
 
     def _dealloc_warn(self, wrapper: object) -> None:
         """An `io.TextIOWrapper` that is collected unclosed calls this, and then `close`."""
-        self.__del__()
+        self._ignore_next_close = True
 
 
 class Deferred:

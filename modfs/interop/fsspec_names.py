@@ -8,31 +8,26 @@ from __future__ import annotations
 import os
 import re
 from typing import Any
-from urllib.parse import unquote
 
 from modfs.errors import InvalidURIError
+from modfs.host import uri as uris
 
 PROTOCOL = "modfs"
 
-_URI_START = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_URI_START = re.compile(f"({uris.SCHEME.pattern})://")
 
 
 def spelling(path: Any) -> str:
     """Give a name, a `modfs://` URL, a URI or a `modfs.Path` as a name, with its trailing slash."""
-    if hasattr(path, "__vfspath__"):
-        text: str = path.__vfspath__()
-        if not _URI_START.match(text):
-            return local_name(text)
-    else:
-        text = os.fspath(path).removeprefix(f"{PROTOCOL}://")
+    text = uris.as_text(path).removeprefix(f"{PROTOCOL}://")
     start = _URI_START.match(text)
     if not start:
-        return text
+        return local_name(text) if hasattr(path, "__modfs_uri__") else text
     scheme, rest = start[1].lower(), text[start.end() :]
     if scheme == "file":
         if not rest.startswith("/"):
             raise InvalidURIError("Name a local file as modfs://file/absolute/path")
-        return "file" + unquote(rest, errors="surrogateescape")
+        return "file" + uris.unquote(rest)
     return f"{scheme}/{rest}"
 
 
@@ -55,7 +50,7 @@ def local_name(path: Any) -> str:
 
 def uri_of(path: Any) -> str:
     scheme, _, rest = name_of(path).partition("/")
-    if not _URI_START.fullmatch(f"{scheme}://"):
+    if not uris.SCHEME.fullmatch(scheme):
         raise InvalidURIError(
             "A modfs name begins with its scheme, as in modfs://s3/bucket/key or modfs://file/tmp/a"
         )

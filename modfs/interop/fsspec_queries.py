@@ -18,7 +18,7 @@ from fsspec import AbstractFileSystem
 
 from modfs.filesystem import ModularFileSystem, default_filesystem
 from modfs.interop.fsspec_names import PROTOCOL, below, name_of, names_of, uri_of
-from modfs.plugin import UNKNOWN_SIZE, Entry
+from modfs.plugin import Entry
 
 Info = dict[str, Any]
 
@@ -87,16 +87,17 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
             elif on_error == "raise" or not (on_error or isinstance(error, FileNotFoundError)):
                 raise
             return
-        infos = {info["name"][len(below(name)) :]: info for info in listing}
-        dirs = {child: info for child, info in infos.items() if info["type"] == "directory"}
-        files = {child: info for child, info in infos.items() if child not in dirs}
+        dirs: dict[str, Info] = {}
+        files: dict[str, Info] = {}
+        for info in listing:
+            (files if info["type"] == "file" else dirs)[info["name"][len(below(name)) :]] = info
         here: tuple[str, Any, Any] = (name, dirs, files) if detail else (name, [*dirs], [*files])
         if topdown:
             yield here
         for child in here[1] if maxdepth != 1 else ():
-            if is_real_directory(infos[child]):
+            if is_real_directory(dirs[child]):
                 deeper = maxdepth and maxdepth - 1
-                yield from self.walk(infos[child]["name"], deeper, topdown, on_error, detail)
+                yield from self.walk(dirs[child]["name"], deeper, topdown, on_error, detail)
         if not topdown:
             yield here
 
@@ -108,21 +109,27 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
         detail: bool = False,
         **_: Any,
     ) -> Any:
-        """Without `maxdepth`, take one listing of the tree and not one of each directory."""
-        if maxdepth is not None:
-            return super().find(path, maxdepth, withdirs, detail)
         name = name_of(path)
         try:
-            found = {info["name"]: info for info in self._scan(name, recursive=True)}
+            infos = list(self._below(name, maxdepth))
+            infos.append(_describe(name, Entry(name, is_dir=True)))
         except (FileNotFoundError, NotADirectoryError):
             if self.isdir(name):
                 raise
-            found = {name: self.info(name)} if self.isfile(name) else {}
-        else:
-            if withdirs:
-                _add_parents(found, name)
-        names = sorted(key for key, info in found.items() if withdirs or info["type"] == "file")
-        return {key: found[key] for key in names} if detail else names
+            infos = [self.info(name)] if self.exists(name) else []
+        # On a store a file can share its name with a directory. Sorted last, it is the one kept.
+        infos.sort(key=lambda info: (info["name"], info["type"]))
+        found = {info["name"]: info for info in infos if withdirs or info["type"] == "file"}
+        return found if detail else list(found)
+
+    def _below(self, name: str, maxdepth: int | None) -> Iterator[Info]:
+        if maxdepth is not None and maxdepth < 1:
+            raise ValueError("maxdepth must be at least 1")
+        for info in self._scan(name, recursive=maxdepth is None):
+            yield info
+            if maxdepth and maxdepth > 1 and is_real_directory(info):
+                with contextlib.suppress(FileNotFoundError):  # Removed since it was listed.
+                    yield from self._below(info["name"], maxdepth - 1)
 
     def du(
         self,
@@ -133,7 +140,7 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
         **_: Any,
     ) -> Any:
         found = self.find(path, maxdepth, withdirs, detail=True)
-        sizes = {name: info["size"] or 0 for name, info in found.items()}
+        sizes = {name: info["size"] for name, info in found.items()}
         return sum(sizes.values()) if total else sizes
 
     def expand_path(
@@ -168,20 +175,9 @@ def is_real_directory(info: Mapping[str, Any]) -> bool:
 def _describe(name: str, entry: Entry) -> Info:
     return {
         "name": name,
-        "size": 0 if entry.is_dir else None if entry.size == UNKNOWN_SIZE else entry.size,
+        "size": 0 if entry.is_dir else entry.size,
         "type": "directory" if entry.is_dir else "file",
         "mtime": None if entry.mtime_ns is None else entry.mtime_ns / 1e9,
         "version": entry.version,
         "islink": entry.link is not None,
     }
-
-
-def _add_parents(found: dict[str, Info], top: str) -> None:
-    """A store lists no directory that holds files."""
-    found[top] = _describe(top, Entry(top, is_dir=True))
-    for name in list(found):
-        while len(name) > len(top):
-            name = name_of(name.removesuffix("/").rpartition("/")[0] + "/")
-            if name in found:
-                break
-            found[name] = _describe(name, Entry(name, is_dir=True))

@@ -36,9 +36,7 @@ def plan(
     elif isinstance(source, list):
         into = below(name_of(target))
         steps = [
-            step
-            for each in source
-            for step in plan(fs, name_of(each), into, recursive, maxdepth)
+            step for each in source for step in plan(fs, name_of(each), into, recursive, maxdepth)
         ]
     else:
         steps = _from_one_source(fs, source, target, recursive, maxdepth)

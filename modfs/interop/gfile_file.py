@@ -6,21 +6,20 @@ import codecs
 import errno
 import os
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias
+from typing import Any, BinaryIO, Self, TypeAlias
 
 from modfs.errors import UnsupportedOperationError
+from modfs.files.writable import WritableFile
 from modfs.filesystem import default_filesystem
+from modfs.host import uri as uris
+from modfs.host.uri import URILike
 
-if TYPE_CHECKING:
-    from modfs.files.writable import WritableFile
-
-AnyPath: TypeAlias = str | bytes | os.PathLike[str]
+AnyPath: TypeAlias = "URILike | bytes"
 
 
 def as_text(path: AnyPath) -> str:
     """TensorFlow takes bytes too, since that is what a string tensor holds."""
-    spell = getattr(path, "__vfspath__", None)
-    return str(spell()) if spell else os.fsdecode(path)
+    return os.fsdecode(path) if isinstance(path, bytes) else uris.as_text(path)
 
 
 class GFile:
@@ -97,7 +96,7 @@ class GFile:
         """Make all that was written visible under the file's name."""
         if not (self._writer and self._unflushed):
             return
-        if "durable_write" in self._filesystem.host.locate(self._uri).mount.features:
+        if "durable_write" in self._filesystem.capabilities(self._uri).features:
             self._writer.sync()
         else:
             self._writer.close()

@@ -15,6 +15,7 @@ from pathlib_abc import ReadablePath, WritablePath
 
 from modfs.errors import os_error
 from modfs.filesystem import default_filesystem
+from modfs.host import trees
 from modfs.host.location import Location
 from modfs.interop.pure_path import PurePath, parse
 from modfs.plugin import Entry
@@ -30,13 +31,12 @@ class PathInfo:
 
     @functools.cached_property
     def _entry(self) -> Entry | None:
-        try:
-            return default_filesystem().stat(self._uri)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return trees.look(_locate(self._uri))
 
     def exists(self, *, follow_symlinks: bool = True) -> bool:
-        return self._entry is not None or (not follow_symlinks and self.is_symlink())
+        if follow_symlinks and self._entry and self._entry.special and self.is_symlink():
+            return os.path.exists(self._uri)  # It may lead nowhere, or to a device.
+        return self._entry is not None
 
     def is_dir(self, *, follow_symlinks: bool = True) -> bool:
         is_dir = bool(self._entry and self._entry.is_dir)
@@ -47,7 +47,7 @@ class PathInfo:
         return is_file and (follow_symlinks or not self.is_symlink())
 
     def is_symlink(self) -> bool:
-        return _read_link(self._uri) is not None
+        return self._entry is not None and self._entry.link is not None
 
 
 class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
@@ -86,7 +86,7 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         return PathInfo(self._text).is_file(follow_symlinks=follow_symlinks)
 
     def is_symlink(self) -> bool:
-        return _read_link(self._text) is not None
+        return PathInfo(self._text).is_symlink()
 
     def stat(self) -> os.stat_result:
         """On a store, only the kind, size and times mean anything."""
@@ -101,9 +101,8 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         return os.stat_result(fields, times | exact_times)  # type: ignore[call-arg]
 
     def readlink(self) -> Self:
-        text = _read_link(self._text)
+        text = default_filesystem().stat(self._text).link
         if text is None:
-            self.stat()
             raise _locate(self._text).explain(os_error(errno.EINVAL, "Not a symbolic link"))
         return self.with_segments(text)
 
@@ -118,17 +117,21 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
             raise NotImplementedError("Non-relative patterns are unsupported")
         if not pattern:
             raise ValueError("Unacceptable pattern: ''")
-        base = glob.escape(self._text.removesuffix("/"))
-        return map(self.with_segments, default_filesystem().glob(f"{base}/{pattern}"))
+        base = self._anchor + "".join(f"{glob.escape(name)}/" for name in self._names)
+        return map(self.with_segments, default_filesystem().glob((base or "./") + pattern))
 
     def rglob(self, pattern: str) -> Iterator[Self]:
         return self.glob(f"**/{pattern}")
 
     def walk(
-        self, top_down: bool = True, on_error: Callable[[OSError], object] | None = None
+        self,
+        top_down: bool = True,
+        on_error: Callable[[OSError], object] | None = None,
+        follow_symlinks: bool = False,
     ) -> Iterator[tuple[Self, list[str], list[str]]]:
         """Without `on_error`, a directory that cannot be listed raises."""
-        for folder, dirs, files in default_filesystem().walk(self._text, top_down, on_error):
+        levels = default_filesystem().walk(self._text, top_down, on_error, follow_symlinks)
+        for folder, dirs, files in levels:
             yield self.with_segments(folder), dirs, files
 
     # Content
@@ -155,12 +158,10 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
     def read_text(
         self, encoding: str | None = None, errors: str | None = None, newline: str | None = None
     ) -> str:
-        with self.open("r", -1, encoding, errors, newline) as file:
-            return str(file.read())
+        return default_filesystem().read_text(self._text, encoding or "utf-8", errors, newline)
 
     def write_bytes(self, data: bytes | bytearray | memoryview) -> int:
-        default_filesystem().write_bytes(self._text, data)
-        return memoryview(data).nbytes
+        return default_filesystem().write_bytes(self._text, data)
 
     def write_text(
         self,
@@ -178,7 +179,7 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         """Create an empty file. On a store, one that exists keeps its time."""
         if not self._is_uri:
             self.parent.mkdir(parents=True, exist_ok=True)
-            pathlib.Path(self).touch(mode, exist_ok)
+            self._local().touch(mode, exist_ok)
         elif not (exist_ok and self.exists()):
             exclusive = "exclusive_write" in _locate(self._text).mount.features or not exist_ok
             try:
@@ -190,7 +191,7 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
     def mkdir(self, mode: int = 0o777, parents: bool = False, exist_ok: bool = False) -> None:
         """`mode` counts only for a local path."""
         if not self._is_uri:
-            pathlib.Path(self).mkdir(mode, parents, exist_ok)
+            self._local().mkdir(mode, parents, exist_ok)
             return
         try:
             default_filesystem().mkdir(self._text)
@@ -244,6 +245,10 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
     def copy_into(self, target_dir: str | os.PathLike[str]) -> Self:
         return self.copy(self._inside(target_dir))
 
+    def _local(self) -> pathlib.Path:
+        """Going by the host refuses `s3:/bucket`, which pathlib would take for a folder."""
+        return pathlib.Path("/" + _locate(self._text).path)
+
     def _inside(self, directory: str | os.PathLike[str]) -> Self:
         if self.name in ("", ".", ".."):
             raise ValueError(f"{self!r} has no name to keep")
@@ -252,13 +257,3 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
 
 def _locate(uri: str) -> Location:
     return default_filesystem().host.locate(uri)
-
-
-def _read_link(uri: str) -> str | None:
-    location = _locate(uri)
-    try:
-        return location.mount.filesystem.read_link(location.path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise location.explain(error) from None

@@ -8,13 +8,12 @@ import pathlib
 import posixpath
 import re
 from typing import Any, Self
-from urllib.parse import unquote
 
 from pathlib_abc import JoinablePath
 
-from modfs.host.uris import shown
+from modfs.host import uri as uris
 
-_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)/?(.*)", re.DOTALL)
+_URI = re.compile(f"({uris.SCHEME.pattern})://([^/]*)/?(.*)", re.DOTALL)
 
 
 def parse(text: str) -> tuple[str, tuple[str, ...]]:
@@ -24,7 +23,7 @@ def parse(text: str) -> tuple[str, tuple[str, ...]]:
         if scheme != "file" or authority not in ("", "localhost"):
             names = path.removesuffix("/").split("/") if path else []
             return f"{scheme}://{authority}/", tuple(names)
-        text = "/" + unquote(path, errors="surrogateescape")
+        text = "/" + uris.unquote(path)
     names = [name for name in text.split("/") if name not in ("", ".")]
     if text.startswith("./") and names and names[0].endswith(":"):
         names.insert(0, ".")  # What tells the local folder `s3:` from a mangled URI.
@@ -89,7 +88,7 @@ class PurePath(JoinablePath):  # type: ignore[misc]
     def __vfspath__(self) -> str:
         return self._text
 
-    __str__ = __vfspath__
+    __str__ = __modfs_uri__ = __vfspath__
 
     def __fspath__(self) -> str:
         """Refuse a URI, of which `open` or `os.makedirs` would make a local folder called `s3:`."""
@@ -98,7 +97,7 @@ class PurePath(JoinablePath):  # type: ignore[misc]
         return self._text
 
     def __repr__(self) -> str:
-        return f"modfs.Path({shown(self._text)!r})"
+        return f"modfs.Path({uris.redact(self._text)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._of, (self._anchor, self._names)

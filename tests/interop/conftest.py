@@ -1,17 +1,24 @@
+import contextlib
+import uuid
+
 import pytest
 
-import modfs.filesystem
+import modfs
+from modfs.filesystem import default_filesystem
 from modfs.interop.fsspec_adapter import ModfsFileSystem
+
+
+@contextlib.contextmanager
+def configured_default(config):
+    with modfs.ModularFileSystem(config) as filesystem, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(default_filesystem(), "host", filesystem.host)
+        yield filesystem
 
 
 @pytest.fixture(scope="module")
 def default(minio):
-    """Make the default instance one that reaches MinIO."""
-    with (
-        modfs.ModularFileSystem({"s3": minio.options}) as filesystem,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        patch.setattr(modfs.filesystem, "_default", filesystem)
+    """Make the default instance reach MinIO."""
+    with configured_default({"s3": minio.options}) as filesystem:
         yield filesystem
     ModfsFileSystem.clear_instance_cache()
 
@@ -22,9 +29,9 @@ def bucket(minio):
 
 
 @pytest.fixture
-def on_s3(default, bucket, tmp_path):
+def on_s3(default, bucket):
     """The URI of a new, empty directory on MinIO."""
-    uri = f"s3://{bucket}/{tmp_path.name}"
+    uri = f"s3://{bucket}/{uuid.uuid4().hex}"
     default.makedirs(uri)
     return uri
 
@@ -60,9 +67,5 @@ def fs(default):
 def refused(default, minio, bucket):
     """The URI of a directory on which every request is refused."""
     options = {**minio.options, "plugin": "s3", "secret_access_key": "not-the-secret"}
-    with (
-        modfs.ModularFileSystem({"refused": options}) as filesystem,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        patch.setattr(modfs.filesystem, "_default", filesystem)
+    with configured_default({"refused": options}):
         yield f"refused://{bucket}/folder"

@@ -3,6 +3,7 @@ import gzip
 import json
 import os
 import pickle
+import zipfile
 
 import fsspec
 import pytest
@@ -154,15 +155,15 @@ class TestReading:
                 assert again.read() == b"cdef"
 
     def test_it_can_be_chained_with_other_protocols(self, url, tmp_path):
-        with fsspec.open(f"zip://inner.txt::{url}/a.zip", "wb") as file:
-            file.write(b"zipped")
-            archive = file
-        del archive
         with fsspec.open(f"simplecache::{url}/b", "wb") as file:
             file.write(b"cached")
         cache = {"cache_storage": str(tmp_path / "cache")}
         with fsspec.open(f"filecache::{url}/b", filecache=cache) as file:
             assert file.read() == b"cached"
+        with fsspec.open(f"{url}/a.zip", "wb") as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("inner", b"zipped")
+        with fsspec.open(f"zip://inner::{url}/a.zip") as file:
+            assert file.read() == b"zipped"
 
 
 @pytest.mark.parametrize("mode", ["w", "wb"])

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 import modfs
 from modfs import Path
 
-texts = st.lists(st.sampled_from(["a", "b.txt", "c.tar.gz", ".d", ".", "..", ""]), max_size=4).map(
-    lambda names: "/".join(names)
-).filter(lambda text: not text.startswith("//"))
+texts = (
+    st.lists(st.sampled_from(["a", "b.txt", "c.tar.gz", ".d", ".", "..", ""]), max_size=4)
+    .map(lambda names: "/".join(names))
+    .filter(lambda text: not text.startswith("//"))
+)
 
 
 def outcome(call, path):
@@ -86,7 +88,11 @@ def test_a_uri_is_never_taken_for_a_local_path(call, tmp_path, monkeypatch):
 def test_a_uri_that_pathlib_mangled_is_refused(default, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mangled = Path(pathlib.Path("s3://bucket/key"))
-    for call in (lambda: mangled.write_text("x"), mangled.touch, lambda: mangled.mkdir(parents=True)):
+    for call in (
+        lambda: mangled.write_text("x"),
+        mangled.touch,
+        lambda: mangled.mkdir(parents=True),
+    ):
         with pytest.raises(modfs.InvalidURIError):
             call()
     assert os.listdir() == []

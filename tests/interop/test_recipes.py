@@ -36,6 +36,10 @@ def test_a_recipe_prints_what_the_page_shows(title, two_accounts, tmp_path):
     (_, program), (_, output) = re.findall(r"```(python|text)\n(.*?)```", RECIPES[title], re.DOTALL)
     (tmp_path / "recipe.py").write_text(program)
     result = subprocess.run(
-        [sys.executable, "recipe.py"], cwd=tmp_path, env=two_accounts, capture_output=True, text=True
+        [sys.executable, "recipe.py"],
+        cwd=tmp_path,
+        env=two_accounts,
+        capture_output=True,
+        text=True,
     )
     assert (result.returncode, result.stdout) == (0, output), result.stderr
