@@ -1,0 +1,194 @@
+"""What a worker does with one file: compare it, copy it in the store, or carry its bytes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+from typing import BinaryIO, cast
+
+from modfs.plugin import (
+    DeclinedError,
+    Entry,
+    Origin,
+    Reader,
+    SourceChangedError,
+    WriteOptions,
+)
+from modfs.transfer.compare import compare
+from modfs.transfer.control import Meter
+from modfs.transfer.digests import crc32
+from modfs.transfer.reading import (
+    DamagedError,
+    RangeSource,
+    check_stored,
+    opened,
+    pass_through,
+    read_whole,
+)
+from modfs.transfer.route import (
+    MIB,
+    Route,
+    attributes_of,
+    blame_target,
+    settle,
+    trusted_version,
+)
+from modfs.transfer.tasks import Copy, Done, NeedsParts
+
+ATTEMPTS = 4
+"""For a source that changes, or arrives damaged. The host retries failed requests."""
+LARGEST_STORE_COPY = 256 * MIB
+"""A larger file is copied in parts, which can overlap, stop and resume."""
+_PACED_ABOVE = 2**16
+_DECLINES_TOLERATED = 3
+
+
+class Mover:
+    """Shared by all threads."""
+
+    def __init__(self, route: Route) -> None:
+        self.route = route
+        self._manner = route.manner
+        self._store_copy = route.target.filesystem.copy
+        self._declines_left = _DECLINES_TOLERATED if route.manner.server_side else 0
+        target = route.target
+        self.writes_are_verified = target.low_latency or "verified_write" in target.features
+
+    @property
+    def copies_in_store(self) -> bool:
+        return self._declines_left > 0
+
+    def note_decline(self) -> None:
+        self._declines_left -= 1
+
+    def options(self, source: Entry, serial: int, crc: int | None = None) -> WriteOptions:
+        return WriteOptions(
+            source.size if source.size >= 0 else None,
+            attributes=attributes_of(source),
+            crc32=crc,
+            follow_link=self._manner.follow_link,
+            write_id=self.route.write_id(serial),
+        )
+
+    def copy(self, task: Copy, meter: Meter) -> Done | NeedsParts:
+        source, path, reason, serial, old = task
+        if old is not None:
+            try:
+                verdict = compare(self.route, source, old, meter)
+            except SourceChangedError:
+                verdict = "changed while being compared"
+            if not isinstance(verdict, str):
+                return verdict
+            reason = verdict
+        if self._manner.dry_run:
+            return Done("copy", max(source.size, 0), reason)
+        if self._manner.renames and source.link is None:
+            with contextlib.suppress(DeclinedError):
+                self.route.target.filesystem.rename(source.path, path)
+                return Done("move", source.size, reason)
+        attempts_left = ATTEMPTS
+        while True:
+            try:
+                return self._copy(source, path, reason, serial, meter)
+            except SourceChangedError:
+                attempts_left -= 1
+                if not attempts_left:
+                    raise
+            meter.moved = 0
+            source = self.route.source.filesystem.stat(source.path)
+
+    def _copy(
+        self, source: Entry, path: str, reason: str, serial: int, meter: Meter
+    ) -> Done | NeedsParts:
+        size = source.size
+        if self._declines_left > 0 and 0 <= size <= LARGEST_STORE_COPY:
+            with contextlib.suppress(DeclinedError):
+                return self.copy_in_store(source, path, reason, serial)
+            self.note_decline()
+        if 0 <= size <= self.route.whole_limit:
+            return self._copy_whole(source, path, reason, serial, meter)
+        return NeedsParts(reason)
+
+    def copy_in_store(self, source: Entry, path: str, reason: str, serial: int) -> Done:
+        version = source.version if settle(source) else None
+        manner = self._manner
+        options = WriteOptions(
+            source.size, follow_link=manner.follow_link, write_id=f"{manner.token}-{serial:x}"
+        )
+        try:
+            written = self._store_copy(Origin(self.route.source.authority, source), path, options)
+        except OSError as error:
+            # The source's fault, if any, shows when it is opened alone.
+            if not isinstance(error, SourceChangedError) and not hasattr(error, "retryable"):
+                with opened(self.route.source, source.path):
+                    pass
+            blame_target(error)
+            raise
+        return finished(source.size, reason, True, version, written)
+
+    def _copy_whole(self, listed: Entry, path: str, reason: str, serial: int, meter: Meter) -> Done:
+        route = self.route
+        settled = settle(listed)
+        # Bytes are paced where they cross the network.
+        paces_upload = route.source.low_latency and listed.size > _PACED_ABOVE
+        if not paces_upload:
+            meter.add(listed.size)
+        source, data, verified = read_whole(route.source, listed.path)
+        size = len(data)
+        if source.size != size:
+            source = source._replace(size=size)
+        stream: BinaryIO = io.BytesIO(data)
+        if paces_upload and meter.pace.bytes_per_second is not None:
+            paced = RangeSource(lambda *_: data, 0, size, max(size, 1))
+            paced.on_progress = meter.add
+            stream = cast(BinaryIO, paced)
+        crc = None if route.target.low_latency else crc32(data)
+        try:
+            written = route.target.writable.write(path, stream, self.options(source, serial, crc))
+            verified &= self.writes_are_verified or check_stored(written, crc)
+        except Exception as error:
+            blame_target(error)
+            raise
+        trusted = not source.settles_ns or (settled and source.version == listed.version)
+        return finished(size, reason, verified, source.version if trusted else None, written)
+
+    def copy_in_order(self, task: Copy, meter: Meter, reader: Reader, settled: bool) -> Done:
+        """Carry a file from its first byte to its last, through the target's writer."""
+        source, writable = reader.entry, self.route.target.writable
+
+        def write(writer: object, data: bytes) -> None:
+            writable.write_chunk(writer, memoryview(data))
+
+        attempts_left = 1 if self._manner.in_order else ATTEMPTS
+        while True:
+            try:
+                writer = writable.open_writer(task.path, self.options(source, task.serial))
+                try:
+                    take = functools.partial(write, writer)
+                    size, verified = pass_through(self.route.source, reader, take, meter)
+                    meter.pace.check()
+                    written = writable.commit_writer(writer)
+                except BaseException:
+                    with contextlib.suppress(Exception):
+                        writable.abort_writer(writer)
+                    raise
+            except Exception as error:
+                attempts_left -= 1
+                if not (attempts_left and isinstance(error, DamagedError)):
+                    blame_target(error)
+                    raise
+                meter.moved = 0
+            else:
+                verified &= self.writes_are_verified
+                version = source.version if settled else None
+                return finished(size, task.reason, verified, version, written)
+
+
+def finished(
+    size: int, reason: str, verified: bool, source_version: str | None, written: Entry | None
+) -> Done:
+    if written is None:
+        return Done("copy", size, reason, verified, source_version)
+    version = trusted_version(written)
+    return Done("copy", size, reason, verified, source_version, version, written.settles_ns)
