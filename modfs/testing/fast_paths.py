@@ -1,4 +1,4 @@
-"""The layer through which the kit sees a plugin's table, and takes its fast paths away."""
+"""Taking a plugin's fast paths away, so that the host derives them from what is left."""
 
 from __future__ import annotations
 
@@ -46,17 +46,15 @@ def fast_paths(defined: Set[str], features: Set[str]) -> frozenset[str]:
     return frozenset(spare & defined)
 
 
-class Layer:
-    """Withdraws operations from one scheme, and keeps the table that remains."""
+class Withdrawal:
+    """A layer that drops operations from one scheme."""
 
     def __init__(self, scheme: str, withdrawn: Set[str]) -> None:
         self._scheme = scheme
         self._withdrawn = withdrawn
-        self.table: Table = {}
 
     @hookimpl
     def modfs_wrap_backend(self, table: Table, context: LayerContext) -> Table | None:
         if context.scheme != self._scheme:
             return None
-        self.table = {name: call for name, call in table.items() if name not in self._withdrawn}
-        return self.table
+        return {name: call for name, call in table.items() if name not in self._withdrawn}

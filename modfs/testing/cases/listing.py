@@ -121,7 +121,7 @@ def a_made_directory_outlasts_its_files(box: Sandbox) -> None:
 
 @cases.case("list_dir")
 def a_listing_goes_past_its_first_page(box: Sandbox) -> None:
-    page_size = box.store.page_size or (10 if box.defines("list_page") else 1000)
+    page_size = box.store.page_size or (10 if "list_page" in box.workspace.operations else 1000)
     names = [f"{number:05}" for number in range(page_size + 5)]
     box.given(dict.fromkeys(names, b""), shared=True)
     for recursive in (False, True):
@@ -153,7 +153,7 @@ def pages_of_any_size_add_up(box: Sandbox, limit: int) -> None:
 def _pages(box: Sandbox, prefix: str, recursive: bool, limit: int) -> list[tuple[str, bool]]:
     found, cursor = [], None
     for _ in range(100):
-        page = box.table["list_page"](prefix, recursive, cursor, limit)
+        page = box.mount.native["list_page"](prefix, recursive, cursor, limit)
         expect(len(page.entries) <= limit, f"a page holds more than its limit of {limit}")
         for entry in page.entries:
             name = entry.path.removeprefix(prefix)

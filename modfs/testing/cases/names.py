@@ -47,7 +47,7 @@ def _write_and_remove(box: Sandbox, label: str, name: str) -> None:
     except REFUSALS as error:
         box.expect_tree(LOOKALIKES)
         # Few stores take bytes that are not text, and a live check has no list to go by.
-        if label == "not-utf8" or box.tolerates_refusals:
+        if label == "not-utf8" or box.workspace.tolerates_refusals:
             raise NotApplicableError(f"the store refuses the name {name!r} cleanly") from error
         raise AssertionError(
             f"{name!r} is refused with {error!r}. If the store cannot hold it, "
@@ -87,13 +87,13 @@ def odd_names_survive_copy_and_rename(box: Sandbox) -> None:
 
 
 def _holds(box: Sandbox, label: str) -> bool:
-    if not box.tolerates_refusals:
+    if not box.workspace.tolerates_refusals:
         return label not in box.store.cannot_hold
-    with box.aside() as uri:
-        try:
-            box.fs.write_bytes(box.fs.join(uri, ODD_NAMES[label]), b"")
-        except REFUSALS:
-            return False
+    elsewhere = box.workspace.uri(f"{box.workspace.new_folder()}/{ODD_NAMES[label]}")
+    try:
+        box.fs.write_bytes(elsewhere, b"")
+    except REFUSALS:
+        return False
     return True
 
 

@@ -33,6 +33,16 @@ RANGES = {
 }
 
 
+@cases.case()
+def another_instance_sees_the_same_files(box: Sandbox) -> None:
+    box.given(SAMPLE, shared=True)
+    expect(
+        box.other_fs.exists(box.uri("data")),
+        "a second instance of the backend does not see what the first wrote. Fork and pickling "
+        "make new instances, so keep files outside the instance",
+    )
+
+
 @cases.case(each={name: name for name in SAMPLE})
 def a_whole_file_comes_back_as_stored(box: Sandbox, name: str) -> None:
     box.given(SAMPLE, shared=True)

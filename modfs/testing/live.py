@@ -1,0 +1,58 @@
+"""The kit without pytest, against a store in use: `modfs plugins check URI`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from modfs.errors import UnsupportedOperationError
+from modfs.filesystem import ModularFileSystem
+from modfs.host.uri import URILike, redact
+from modfs.testing.case import Case, NotApplicableError
+from modfs.testing.cases import CASES
+from modfs.testing.sandbox import run_case
+from modfs.testing.store import Store
+from modfs.testing.workspace import ROUTES, Route, Workspace
+
+
+class Result(NamedTuple):
+    name: str
+    """The route and the case, as in pytest's output."""
+    status: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+    """Why it failed or was skipped, on one line."""
+
+
+def check_uri(
+    fs: ModularFileSystem, uri: URILike, on_result: Callable[[Result], object] | None = None
+) -> list[Result]:
+    """Run every case in a new folder below `uri`, then remove that folder, whatever happens."""
+    root = fs.host.locate(uri)
+    for operation in ("write", "list_tree", "delete"):
+        if root.mount.support[operation] == "missing":
+            raise root.explain(
+                UnsupportedOperationError(
+                    f"A live check must fill and remove a scratch folder, and this store has no "
+                    f"{operation}: test its plugin with modfs.testing under pytest"
+                )
+            )
+    results = []
+    with Workspace(fs, Store(root.absolute_uri), tolerates_refusals=True) as workspace:
+        for route in ROUTES if workspace.withdrawn else ROUTES[:1]:
+            for case in CASES:
+                results.append(_attempt(workspace, case, route))
+                if on_result is not None:
+                    on_result(results[-1])
+    return results
+
+
+def _attempt(workspace: Workspace, case: Case, route: Route) -> Result:
+    name = f"{route}-{case.name}"
+    try:
+        run_case(workspace, case, route)
+    except NotApplicableError as reason:
+        return Result(name, "skipped", str(reason))
+    except Exception as error:
+        kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
+        return Result(name, "failed", redact(" ".join(f"{kind}{error}".splitlines())))
+    return Result(name, "passed")
