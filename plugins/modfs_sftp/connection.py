@@ -106,13 +106,13 @@ class Connection:
             channel.lock = threading.Lock()
             channel.closed = True
         for transport in self._transports:
-            transport.active = False
+            transport.active = False  # type: ignore[attr-defined]
         if self._socket is not None:
             self._socket.close()
 
     def _shake_hands(self, hop: HostSettings) -> paramiko.Transport:
         known = KnownHost(hop)
-        transport = paramiko.Transport(self._reach(hop))  # type: ignore[arg-type]
+        transport = paramiko.Transport(self._reach(hop))
         self._transports.append(transport)
         transport.set_log_channel(_LOGGER)
         transport.use_compression(hop.compress)
@@ -146,9 +146,8 @@ class Connection:
             if hop.proxy_command:
                 self._socket, theirs = socket.socketpair()
                 with theirs:
-                    self._proxy = subprocess.Popen(
-                        f"exec {hop.proxy_command}", shell=True, stdin=theirs, stdout=theirs
-                    )
+                    command, end = f"exec {hop.proxy_command}", theirs.fileno()
+                    self._proxy = subprocess.Popen(command, shell=True, stdin=end, stdout=end)
             else:
                 self._socket = socket.create_connection((hop.host, hop.port), self._timeout)
                 self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -12,6 +12,7 @@ from pathlib import Path
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.agent import AgentSSH
+from paramiko.pkey import UnknownKeyType
 
 from modfs.plugin import os_error
 from modfs_sftp.ssh_config import HostSettings
@@ -97,7 +98,7 @@ def _keys(
             ValueError,
             UnsupportedAlgorithm,
             paramiko.SSHException,
-            paramiko.UnknownKeyType,
+            UnknownKeyType,
         ) as error:
             if (unlocked := held.pop(_public_half(file), None)) is not None:
                 yield f"the agent's copy of {file}", unlocked

@@ -19,6 +19,9 @@ COPY_DATA = b"copy-data"
 
 READ, WRITE, APPEND, CREATE, EXCLUSIVE = 0x01, 0x02, 0x04, 0x08, 0x20
 
+NO_HANDLE = bytes(4)
+"""Stands in for a closed handle, whose number the server soon gives to another file."""
+
 _LONGEST_PATH = 4095
 
 

@@ -16,7 +16,7 @@ from modfs.plugin import (
 )
 from modfs_sftp.diagnosis import explained
 from modfs_sftp.entries import describe, stat
-from modfs_sftp.protocol import READ, Message, Status, uint32, uint64
+from modfs_sftp.protocol import NO_HANDLE, READ, Message, Status, uint32, uint64
 from modfs_sftp.session import Request, Server, Session
 
 REQUESTS_IN_FLIGHT = 64
@@ -97,14 +97,17 @@ class OpenFile:
         if (now.size, now.mtime) != (self.status.size, self.status.mtime):
             raise SourceChangedError
 
-    def moved_to(self, file: str) -> None:
-        self._file = file
+    def expect_at(self, file: str) -> None:
+        """Prepare for a rename to `file`, where its last bytes will identify it if need be."""
+        if self.status.size > 0:
+            length = min(self.status.size, _SAMPLE_SIZE)
+            self.read(self.status.size - length, length)
+        self._file, self._is_settled = file, True
 
     def close(self) -> None:
         session, handle = self._opened
-        # The server reuses handles, so a late read must not reach it.
-        self._opened = session, b""
-        if handle:
+        self._opened = session, NO_HANDLE
+        if handle != NO_HANDLE:
             session.send(Message.CLOSE, handle)
 
     def _first_status(self, session: Session, handle: bytes) -> Status:
@@ -117,7 +120,7 @@ class OpenFile:
     def current(self) -> tuple[Session, bytes]:
         with self._lock:
             session, handle = self._opened
-            if not handle:
+            if handle == NO_HANDLE:
                 raise os_error(errno.EBADF)
             if not session.is_open:
                 self._opened = self._reopen()

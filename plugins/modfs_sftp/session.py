@@ -114,7 +114,7 @@ class Session:
         """Send a message, or the extension of that name. A lost connection shows in the result."""
         request = Request(self)
         if isinstance(message, bytes):
-            message, fields = Message.EXTENDED, (string(message), *fields)
+            fields, message = (string(message), *fields), Message.EXTENDED
         if self.is_open:
             with self._sending:
                 number = next(self._numbers) & 0xFFFF_FFFF

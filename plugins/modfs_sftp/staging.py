@@ -18,6 +18,7 @@ from modfs_sftp.protocol import (
     CREATE,
     EXCLUSIVE,
     FSYNC,
+    NO_HANDLE,
     WRITE,
     Message,
     Status,
@@ -93,8 +94,8 @@ class Pipeline:
             self.unconfirmed.popleft()
 
     def close(self) -> Request | None:
-        handle, self.handle = self.handle, b""
-        return self.session.send(Message.CLOSE, handle) if handle else None
+        handle, self.handle = self.handle, NO_HANDLE
+        return self.session.send(Message.CLOSE, handle) if handle != NO_HANDLE else None
 
 
 class StagedFile:
@@ -118,11 +119,9 @@ class StagedFile:
                 session, session.open(self.name, WRITE | CREATE | EXCLUSIVE, mode), 0
             )
 
-    @property
-    def size(self) -> int:
-        return self._pipeline.offset
-
     def write(self, data: bytes | memoryview) -> None:
+        if self._is_prepared:
+            raise os_error(errno.EBADF, "The file was closed when publishing it failed")
         size = self._pipeline.session.block_size
         for start in range(0, len(data), size):
             self._resuming(lambda: self._pipeline.make_room())

@@ -42,11 +42,11 @@ class ReplacingWriter:
         # Opened while the name is still ours alone: another writer may take the target's.
         synced = OpenFile(self._server, self._staged.name[1:])
         try:
+            synced.expect_at(self._target.file)
             self._staged.publish(durable=True)
         except BaseException:
             synced.close()
             raise
-        synced.moved_to(self._target.file)
         self._staged, self._synced = None, synced
         self._target = self._target._replace(status=synced.status)
         self._options = self._options._replace(exclusive=False, durable=True)
