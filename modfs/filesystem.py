@@ -205,7 +205,7 @@ class ModularFileSystem:
             return file.size
 
     def exists(self, uri: URILike) -> bool:
-        """Say whether the name is taken, if only by a dangling link. A failure to find out raises."""
+        """Say whether the name is taken, if only by a dangling link. Failures raise."""
         return self._look(uri) is not None
 
     def isdir(self, uri: URILike) -> bool:

@@ -393,7 +393,7 @@ class Operations(Protocol):
     # Writing in parts, in parallel and resumably. Nothing shows before `complete_upload`.
 
     def begin_upload(self, path: str, options: WriteOptions) -> str:
-        """Start an upload and give its id. Needs `upload_part`, `complete_upload`, `abort_upload`."""
+        """Give a new upload's id. Needs `upload_part`, `complete_upload` and `abort_upload`."""
 
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
         """Store the `part.size` bytes of `source`, which can seek. Give `part` with its token."""

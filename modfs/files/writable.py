@@ -77,7 +77,7 @@ class WritableFile(io.BufferedIOBase):
         raise TypeError("A file that is being written cannot be pickled")
 
     def _dealloc_warn(self, wrapper: object) -> None:
-        """`io`'s wrappers call this when they are collected, and then close: that is no decision."""
+        """`io`'s wrappers call this when collected, and then `close`, which nobody asked for."""
         self._ignore_next_close = True
 
     @property
@@ -227,7 +227,6 @@ class TextWriter(io.TextIOWrapper):
         line_buffering: bool,
     ) -> None:
         self._file = file
-        self.mode = file.mode[0]
         # The wrapper gets `tell` and byte order marks right only over a file that can seek.
         file._poses_as_seekable = True
         try:
@@ -245,6 +244,10 @@ class TextWriter(io.TextIOWrapper):
 
     def __del__(self) -> None:
         """Leave it to the binary file, which discards and warns."""
+
+    @property
+    def mode(self) -> str:
+        return self._file.mode[0]
 
     @property
     def version(self) -> str | None:

@@ -79,7 +79,7 @@ class OwnSchemes:
             points.sort(key=describe)
             raise PluginError(
                 f"The scheme {scheme} is claimed by {' and '.join(map(describe, points))}: "
-                f'choose one under [{scheme}] in the configuration, as in plugin = "{points[0].value}"'
+                f'choose one under [{scheme}] in config.toml, as in plugin = "{points[0].value}"'
             )
         return load(points[0]) if points else None
 

@@ -65,7 +65,9 @@ def list_plugins(host: Host) -> list[PluginInfo]:
     for point in discovery.installed(discovery.HOOKS):
         failure = host.hooks.load_errors.get(point.name)
         found.append(
-            _from_point(point.name, "hooks", point)._replace(error=failure and str(failure))
+            _from_point(point.name, "hooks", point)._replace(
+                error=str(failure) if failure else None
+            )
         )
     return found
 

@@ -82,7 +82,7 @@ def guarantees_of(support: Mapping[str, Support], features: Set[str]) -> Mapping
         torn = (
             declared("atomic_rename", "partly: a kill during the final rename can lose the file")
             if staged
-            else "partly: bytes are spooled first, but a failure while storing them can tear the file"
+            else "partly: bytes are spooled first, but a failure in the store can tear the file"
         )
         append = declared("conditional_write", "no: one of two racing appenders can be lost")
     pinned = support["open_reader"] == "native"

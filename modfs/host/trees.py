@@ -34,7 +34,7 @@ def look(location: Location) -> Entry | None:
 
 
 def relative_name(entry: Entry, prefix: str) -> str:
-    """Give an entry's path below `prefix`. A directory keeps its slash only if its name is empty."""
+    """Give an entry's path below `prefix`. Only an empty directory name keeps its slash."""
     relative = entry.path[len(prefix) :]
     if entry.is_dir and relative != "/" and not relative.endswith("//"):
         return relative[:-1]

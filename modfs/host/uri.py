@@ -50,7 +50,7 @@ def split(uri: str, is_scheme: Callable[[str], bool]) -> tuple[str, str, str]:
     if rest[:1] in ("", "/") and is_scheme(scheme.lower()):
         raise InvalidURIError(
             f"{redact(f'{scheme}:/{rest}').replace('://', ':/', 1)!r} needs two slashes after "
-            f"{scheme}: (pathlib drops one; use a str or modfs.Path), or ./ before it if it is local"
+            f"{scheme}: (pathlib drops one: use a str or modfs.Path), or ./ first if it is local"
         )
     return LOCAL_SCHEME, "", local_path(uri)
 

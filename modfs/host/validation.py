@@ -46,7 +46,7 @@ def validate(candidate: Any, origin: str) -> type[Backend]:
     if not (isinstance(candidate, type) and issubclass(candidate, Backend)):
         raise PluginError(f"{origin} is not a subclass of modfs.plugin.Backend")
     defined = {name for name in OPERATIONS if getattr(candidate, name, None) is not None}
-    api = getattr(candidate, "api", None)
+    api: Any = getattr(candidate, "api", None)
     # A newer contract has operations and features that this host has never heard of.
     newer = _is_version(api) and api > API
     problems = [
@@ -125,7 +125,10 @@ def _misspelt_operations(candidate: type, defined: Set[str]) -> Iterator[str]:
 def _closest(name: str, names: Collection[str]) -> str | None:
     import difflib
 
-    return next(iter(difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.8)), None)
+    name = name.lower()
+    # Two swapped letters make a short name less alike than the cutoff allows.
+    swapped = [other for other in names if other[0] == name[:1] and sorted(other) == sorted(name)]
+    return next(iter(swapped or difflib.get_close_matches(name, names, n=1, cutoff=0.8)), None)
 
 
 def attribute_problems(backend: Any, defined: Set[str], *, newer: bool) -> Iterator[str]:

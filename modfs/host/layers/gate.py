@@ -45,7 +45,7 @@ class Gate:
             if self in outer:  # A write is reading its source from this very store.
                 return operation(*args)
             with self._lock:
-                # Whoever holds one gate ignores another's throttling, or two could block each other.
+                # Inside one gate, ignore another's throttling, or two could block each other.
                 while self._in_flight + 1 > (self._maximum if outer else self._limit):
                     self._wait()
                 self._in_flight += 1

@@ -1,0 +1,83 @@
+import pathlib
+
+import pytest
+
+import modfs
+from modfs.host import uri
+
+
+def split(text):
+    return uri.split(text, {"s3", "file"}.__contains__)
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("S3://Bucket/Key", ("s3", "Bucket", "Key")),
+        ("s3://b", ("s3", "b", "")),
+        ("s3://b//a/../%20 #?x::y\n", ("s3", "b", "/a/../%20 #?x::y\n")),
+        ("https://host?x=/1", ("https", "host", "?x=/1")),
+        ("my_backup://b/k", ("my_backup", "b", "k")),
+        ("file:///a%20b/c#d", ("file", "", "a b/c#d")),
+        ("/a%20b//./c/../d/", ("file", "", "a%20b/c/../d/")),
+        ("/a/s3://b", ("file", "", "a/s3:/b")),
+        ("/", ("file", "", "")),
+        ("/.hidden/.", ("file", "", ".hidden/")),
+    ],
+)
+def test_a_uri_splits_into_scheme_authority_and_a_literal_path(text, parts):
+    assert split(text) == parts
+
+
+@pytest.mark.parametrize("text", ["./s3:/b/k", "12:30.log", "note:/x", "s3:x"])
+def test_a_colon_does_not_make_a_local_name_a_uri(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert split(text) == ("file", "", f"{tmp_path}/{text.removeprefix('./')}"[1:])
+
+
+@pytest.mark.parametrize(
+    "text", ["s3:/b/k", "S3:", "://b", " s3://b/k", "simplecache::s3://b", "", "a\0b", "file://"]
+)
+def test_a_malformed_uri_is_refused(text):
+    with pytest.raises(modfs.InvalidURIError):
+        split(text)
+
+
+def test_a_uri_that_went_through_pathlib_creates_no_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(modfs.InvalidURIError, match="pathlib"):
+        modfs.write_bytes(pathlib.Path("s3://bucket/key"), b"x")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_as_uri_of_an_awkward_name_reopens_and_lists_alike(tmp_path):
+    file = tmp_path / "a b%20#?é\udcff"
+    file.write_bytes(b"x")
+    assert modfs.read_bytes(file.as_uri()) == b"x"
+    assert [(e.path, e.name) for e in modfs.scandir(tmp_path.as_uri())] == [
+        (file.as_uri(), file.name)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("base", "joined"),
+    [("s3://b", "s3://b/x"), ("s3://b/a//", "s3://b/a//x"), ("mem://", "mem:///x"), (".", "./x")],
+)
+def test_join_adds_one_slash_where_there_is_none(base, joined):
+    assert modfs.join(base, "x") == joined
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("ftp://me:p@ss@host/a@b", "ftp://me:***@host/a@b"),
+        (
+            "https://h/a?X-Amz-Signature=f00&n=1&sig=b",
+            "https://h/a?X-Amz-Signature=***&n=1&sig=***",
+        ),
+        ("sftp://me@host:22/a:b@c", "sftp://me@host:22/a:b@c"),
+        ("s3://b/a?versionId=1", "s3://b/a?versionId=1"),
+    ],
+)
+def test_only_secrets_are_masked_in_a_shown_uri(text, shown):
+    assert uri.redact(text) == shown
