@@ -1,7 +1,7 @@
 """`zip://path/to/archive.zip/member` and the same for `tar`, read-only.
 
 fsspec's archive classes go through every member for each listing, and never notice that the
-archive was replaced. These read the same options, and index the archive themselves.
+archive was replaced. These take their `fo` and `target_options`, and index the archive themselves.
 """
 
 from __future__ import annotations
@@ -26,7 +26,6 @@ from modfs.plugin import (
     Entry,
     InvalidURIError,
     Reader,
-    Secret,
     SourceChangedError,
     os_error,
 )
@@ -161,19 +160,18 @@ class _ArchiveBackend(Backend):
         self,
         authority: str,
         *,
-        fo: Secret | None = None,
+        fo: str | None = None,
         target_options: dict[str, Any] | None = None,
     ) -> None:
         if fo and authority:
             raise InvalidURIError("The option fo names the archive: write scheme:///member")
         super().__init__(authority)
-        self._secrets = errors.secrets_in(target_options or {})
         self._remote: Any = None
         self._fo = fo and os.path.expanduser(fo)
         if fo and "://" in fo:
             import fsspec
 
-            with errors.translated(self._secrets):
+            with errors.translated():
                 protocol = fsspec.core.split_protocol(fo)[0]
                 source = fsspec.get_filesystem_class(protocol)
                 options = source._get_kwargs_from_urls(fo) | (target_options or {})
@@ -182,7 +180,9 @@ class _ArchiveBackend(Backend):
 
     def stat(self, path: str) -> Entry:
         archive, name = self._find(path)
-        if name not in archive.members or name.endswith("/"):
+        if not name:
+            return Entry(path, is_dir=True)
+        if name not in archive.members:
             raise os_error(errno.ENOENT)
         return archive.members[name][0]._replace(path=path)
 
@@ -199,19 +199,21 @@ class _ArchiveBackend(Backend):
 
     def open_reader(self, path: str) -> Reader:
         archive, name = self._find(path)
-        if name not in archive.members or name.endswith("/"):
+        if not name:
+            raise os_error(errno.EISDIR)
+        if name not in archive.members:
             raise os_error(errno.ENOENT)
         entry, member = archive.members[name]
         if entry.special:
             raise os_error(errno.EINVAL, "The member is neither a file nor a link to one")
-        with errors.translated(self._secrets):
+        with errors.translated():
             handle = (archive, archive.open(member))
         return Reader(entry._replace(path=path), handle, sequential=True)
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         archive, file = reader.handle
         try:
-            with errors.translated(self._secrets, repeatable=False):
+            with errors.translated(repeatable=False):
                 file.seek(offset)
                 data: bytes = file.read(length)
         finally:
@@ -235,14 +237,12 @@ class _ArchiveBackend(Backend):
         self, archive: _Archive, prefix: str, inside: str, names: list[str]
     ) -> list[Entry]:
         entries = [archive.members[name][0] for name in names if name in archive.members]
-        listed = [entry._replace(path=prefix + entry.path[len(inside) :]) for entry in entries]
-        # The marker lets an empty archive exist.
-        return [Entry(prefix, is_dir=True), *listed] if prefix and not inside else listed
+        return [entry._replace(path=prefix + entry.path[len(inside) :]) for entry in entries]
 
     def _find(self, path: str) -> tuple[_Archive, str]:
         """Give the current version of the archive that holds `path`, and the name inside it."""
         where, name = (self._fo, path) if self._fo else _split(f"{self.authority}/{path}")
-        with errors.translated(self._secrets):
+        with errors.translated():
             fingerprint = self._fingerprint(where)
             archive = self._open.pop(where, None)
             if archive is None or archive.fingerprint != fingerprint:
@@ -280,7 +280,7 @@ class _ArchiveBackend(Backend):
             )
         else:
             same = False
-            with contextlib.suppress(FileNotFoundError), errors.translated(self._secrets):
+            with contextlib.suppress(FileNotFoundError), errors.translated():
                 same = self._fingerprint(self._fo or "") == archive.fingerprint
         if not same:
             raise SourceChangedError()

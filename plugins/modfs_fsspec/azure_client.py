@@ -13,7 +13,7 @@ from typing import Any
 
 from modfs.plugin import ConfigError, os_error, retryable
 from modfs_fsspec import instances, packages
-from modfs_fsspec.errors import status_error
+from modfs_fsspec.errors import connection_code, status_error
 from modfs_fsspec.objects import CONNECT_SECONDS
 
 _CONDITION_CODES = ("BlobAlreadyExists", "ConditionNotMet", "InvalidBlockList", "InvalidRange")
@@ -103,4 +103,4 @@ class Container:
         message = f"The connection to {self._service.primary_hostname} failed: {detail}"
         if "CERTIFICATE_VERIFY_FAILED" in detail:
             return os_error(errno.EIO, message)
-        return retryable(os_error(errno.ECONNABORTED, message))
+        return retryable(os_error(connection_code(error), message))

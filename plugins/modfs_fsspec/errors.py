@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from modfs.plugin import (
     ConfigError,
@@ -18,7 +16,6 @@ from modfs.plugin import (
     retryable,
 )
 
-_SECRET_NAME = re.compile(r"secret|pass|token|key|credential|connection_string", re.IGNORECASE)
 _STATUS_CODES = {
     400: errno.EINVAL,
     401: errno.EACCES,
@@ -26,22 +23,6 @@ _STATUS_CODES = {
     404: errno.ENOENT,
     413: errno.EFBIG,
 }
-
-
-def secrets_in(options: Mapping[str, Any]) -> list[str]:
-    found = []
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            found += secrets_in(value)
-        elif isinstance(value, str) and value and _SECRET_NAME.search(name):
-            found.append(value)
-    return found
-
-
-def masked(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "***")
-    return text
 
 
 def status_error(status: int, message: str) -> OSError:
@@ -52,8 +33,19 @@ def status_error(status: int, message: str) -> OSError:
     return error
 
 
+def connection_code(error: BaseException) -> int:
+    """Give the `errno` of a failed connection, from the innermost of the errors that wrap it."""
+    while reason := error.__cause__ or error.__context__:
+        error = reason
+    if isinstance(error, TimeoutError):
+        return errno.ETIMEDOUT
+    # Never the code itself: that of a failed name lookup could be read as "not found".
+    refused = isinstance(error, ConnectionRefusedError)
+    return errno.ECONNREFUSED if refused else errno.ECONNABORTED
+
+
 @contextlib.contextmanager
-def translated(secrets: Iterable[str] = (), *, repeatable: bool = True) -> Iterator[None]:
+def translated(*, repeatable: bool = True) -> Iterator[None]:
     try:
         yield
     except (ConfigError, DeclinedError, InvalidURIError, PluginError):
@@ -62,16 +54,13 @@ def translated(secrets: Iterable[str] = (), *, repeatable: bool = True) -> Itera
         raise UnsupportedOperationError("The fsspec package lacks this operation") from error
     except Exception as error:
         failure = _as_os_error(error)
-        text = failure.strerror or str(failure)
-        leaks = masked(text, secrets) != text
-        if leaks:
-            kind = type(failure) if type(failure).__module__ == "builtins" else OSError
-            failure = kind(failure.errno or errno.EIO, masked(text, secrets))
         if repeatable and isinstance(failure, ConnectionError | TimeoutError):
             retryable(failure)
         if failure is error:
             raise
-        raise failure from None if leaks else error
+        if failure is error.__cause__:
+            raise failure from None
+        raise failure from error
 
 
 def _as_os_error(error: Exception) -> OSError:

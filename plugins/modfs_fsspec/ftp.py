@@ -195,7 +195,7 @@ def _absolute(path: str) -> str:
 
 
 def _login(authority: str, configured: Login) -> Login:
-    """The URI beats the options. A configured password goes only to the configured user and host."""
+    """The URI beats the options. A configured password is for the configured user and host."""
     user, _, address = authority.rpartition("@")
     username, _, password = map(unquote, user.partition(":"))
     try:

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from modfs.plugin import os_error, retryable
-from modfs_fsspec.errors import masked
+from modfs_fsspec.errors import connection_code
 
 _CONNECT_SECONDS = 5
+_FAILURES = (ftplib.Error, EOFError, ConnectionError, TimeoutError, ssl.SSLError, UnicodeError)
 
 # One reply code, 550, serves for all of these.
 _PHRASES = (
@@ -101,12 +102,12 @@ class Session:
         except (*_FAILURES, OSError) as error:
             ftp.close()
             if isinstance(error, ftplib.error_perm):
-                raise os_error(errno.EACCES, f"The login failed: {self._shown(error)}") from None
+                raise os_error(errno.EACCES, f"The login failed: {_one_line(error)}") from None
             raise self._failure(error, repeatable=True) from None
         return ftp
 
     def _refusal(self, reply: str, subject: str) -> OSError:
-        message = f"The server answered: {self._shown(reply)}"
+        message = f"The server answered: {_one_line(reply)}"
         if reply.startswith(("500", "502", "504")):
             return UnknownCommandError(errno.ENOTSUP, message)
         words = reply.replace(subject, "") if len(subject) > 1 else reply
@@ -118,15 +119,13 @@ class Session:
         if isinstance(error, UnicodeError):
             message = f"A name is not {self._encoding}. Set the option encoding"
             return os_error(errno.EILSEQ, message)
-        detail = self._shown(error) or "the server hung up"
+        detail = _one_line(error) or "the server hung up"
         message = f"The connection to {self._login.host} failed: {detail}"
         if isinstance(error, ssl.SSLCertVerificationError | socket.gaierror):
             return os_error(errno.EIO, message)
-        code = errno.ETIMEDOUT if isinstance(error, TimeoutError) else errno.ECONNABORTED
+        code = connection_code(error)
         return retryable(os_error(code, message)) if repeatable else os_error(code, message)
 
-    def _shown(self, reply: object) -> str:
-        return masked(" ".join(str(reply).split()), filter(None, [self._login.password]))
 
-
-_FAILURES = (ftplib.Error, EOFError, ConnectionError, TimeoutError, ssl.SSLError, UnicodeError)
+def _one_line(reply: object) -> str:
+    return " ".join(str(reply).split())

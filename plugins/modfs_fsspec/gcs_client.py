@@ -14,7 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from modfs.plugin import ConfigError, os_error, retryable
 from modfs_fsspec import packages
-from modfs_fsspec.errors import status_error
+from modfs_fsspec.errors import connection_code, status_error
 from modfs_fsspec.objects import CONNECT_SECONDS
 
 
@@ -149,14 +149,13 @@ class GcsClient:
         message = f"The connection to {urlsplit(self.endpoint).hostname} failed: {detail}"
         if isinstance(error, ssl.SSLCertVerificationError):
             return os_error(errno.EIO, message)
-        code = errno.ETIMEDOUT if isinstance(error, TimeoutError) else errno.ECONNABORTED
-        return retryable(os_error(code, message))
+        return retryable(os_error(connection_code(error), message))
 
 
 def _find_credentials(token: str | None, project: str | None) -> Any:
     credentials = packages.load("gcsfs.credentials", "gs")
     found: Any = token
-    if token and token.startswith(("/", "~", ".")) | token.endswith(".json"):
+    if token and (token.startswith(("/", "~", ".")) or token.endswith(".json")):
         # gcsfs would send the name of a missing file to Google as an access token.
         found = os.path.expanduser(token)
         if not os.path.isfile(found):

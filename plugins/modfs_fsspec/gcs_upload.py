@@ -6,6 +6,7 @@ import base64
 import contextlib
 import errno
 import hashlib
+import itertools
 import json
 import secrets
 import time
@@ -118,14 +119,17 @@ class Stream:
 
     def _send_pending(self, *, last: bool) -> Any:
         """The host cannot replay a stream, so a chunk that fails is continued here."""
-        for attempt, pause in enumerate((*_PAUSES, None)):
+        started = time.monotonic()
+        for attempt in itertools.count():
             try:
                 return self._attempt(last=last, resuming=attempt > 0)
             except OSError as error:
-                if pause is None or not vars(error).pop("retryable", False):
-                    vars(error).pop("retryable", None)
+                passing = vars(error).pop("retryable", False)
+                unanswered = isinstance(error, TimeoutError | ConnectionRefusedError)
+                hopeless = unanswered and attempt and time.monotonic() - started > 10
+                if not passing or hopeless or attempt == len(_PAUSES):
                     raise
-                time.sleep(pause)
+                time.sleep(_PAUSES[attempt])
         raise AssertionError("unreachable")
 
     def _attempt(self, *, last: bool, resuming: bool) -> Any:
