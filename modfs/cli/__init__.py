@@ -10,7 +10,11 @@ import signal
 import sys
 
 INTERRUPTED = 128 + signal.SIGINT
-_SECONDS_TO_WIND_DOWN = 0.5
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Together under two seconds, however stuck a request is.
+_SECONDS_TO_CLEAN_UP = 1.5
+_SECONDS_TO_EXIT = 0.3
 
 
 def main() -> None:
@@ -18,23 +22,26 @@ def main() -> None:
     received: list[int] = []
 
     def interrupt(number: int, _frame: object) -> None:
+        if not received:
+            signal.signal(signal.SIGALRM, interrupt)
+            signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_CLEAN_UP)
         received.append(number)
         raise KeyboardInterrupt
 
     # A signal that the caller chose to ignore, as nohup does, stays ignored.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, interrupt)
+    handled = [n for n in _STOP_SIGNALS if signal.getsignal(n) is not signal.SIG_IGN]
     try:
+        for number in handled:
+            signal.signal(number, interrupt)
         from modfs.cli.app import run
 
         status = run(sys.argv[1:])
     except KeyboardInterrupt:
         status = INTERRUPTED
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN if status == INTERRUPTED else signal.SIG_DFL)
-    if status == INTERRUPTED:
-        status = 128 + received[0] if received else status
+    for number in (*handled, signal.SIGALRM):
+        signal.signal(number, signal.SIG_IGN if received else signal.SIG_DFL)
+    if received:
+        status = 128 + received[0]
         _exit_soon(status)
     sys.exit(status)
 
@@ -43,6 +50,6 @@ def _exit_soon(status: int) -> None:
     """Python waits for its threads at exit, and one may be stuck on a silent server."""
     import threading
 
-    deadline = threading.Timer(_SECONDS_TO_WIND_DOWN, os._exit, [status])
+    deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [status])
     deadline.daemon = True
     deadline.start()

@@ -11,12 +11,15 @@ import itertools
 import os
 import re
 import threading
+from collections.abc import Iterator
 
 import click
 from click.shell_completion import CompletionItem, ShellComplete, split_arg_string
 
 from modfs.cli.session import Session
 from modfs.cli.text import printable
+from modfs.host import trees
+from modfs.host import uri as uris
 
 PATIENCE_SECONDS = 3.0
 MOST_CANDIDATES = 1000
@@ -45,20 +48,22 @@ def complete(group: click.Command, session: Session, shell: str) -> int:
 
 def _split(line: str) -> tuple[list[str], str, str]:
     """Give the finished arguments, the word at the cursor, and the quote that is open in it."""
-    if (len(line) - len(line.rstrip("\\"))) % 2:
-        line = line[:-1]
+    line = _without_open_escape(line)
     # The letter stands for the cursor, so that a word is there even after a space.
     words = split_arg_string(line + "x")
-    open_quotes = (q for q in "'\"" if split_arg_string(f"{line}x{q} x") == [*words, "x"])
-    in_quotes = len(split_arg_string(line + "x x")) == len(words)
-    return words[1:-1], words[-1][:-1], next(open_quotes, "") if in_quotes else ""
+    closers = (q for q in ("", "'", '"') if split_arg_string(f"{line}x{q} x") == [*words, "x"])
+    return words[1:-1], words[-1][:-1], next(closers, "")
+
+
+def _without_open_escape(text: str) -> str:
+    """Candidates can share a start that ends between a backslash and what it escapes."""
+    backslashes = len(text) - len(text.rstrip("\\"))
+    return text[:-1] if backslashes % 2 else text
 
 
 def _for_bash(value: str, incomplete: str, quote: str) -> str:
     """Bash replaces only `COMP_WORD`, the typed text after the last `:`, `=` or open quote."""
-    typed = os.environ.get("COMP_WORD", "")
-    if (len(typed) - len(typed.rstrip("\\"))) % 2 and quote != "'":
-        typed = typed[:-1]
+    typed = _without_open_escape(os.environ.get("COMP_WORD", ""))
     if incomplete.startswith("-") and "=" in incomplete:
         incomplete = incomplete.partition("=")[2]
     rest = value[len(incomplete) :]
@@ -93,3 +98,11 @@ def _search(session: Session, incomplete: str, found: list[str]) -> None:
     elif incomplete and not any(name.startswith(incomplete) for name in os.listdir()):
         starts = (f"{scheme}://" for scheme in session.fs.schemes())
         found.extend(start for start in starts if start.startswith(incomplete))
+
+
+def _children(session: Session, directory: str, typed_name: str) -> Iterator[str]:
+    location = session.fs.host.locate(directory)
+    name_start = uris.unquote(typed_name) if uris.is_quoted(directory) else typed_name
+    for entry in trees.children(location, name_start):
+        uri = trees.for_user(location, entry).path
+        yield uris.as_directory(uri) if entry.is_dir else uri

@@ -10,8 +10,6 @@ from collections.abc import Mapping
 from modfs.errors import ModfsError, SourceChangedError
 from modfs.host.uri import redact
 
-_URI_IN_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://\S+")
-
 _CHECK_CONNECTION = "Check the endpoint and the network"
 _FREE_SPACE = "Free some space and run the command again"
 _CURES = {
@@ -68,7 +66,3 @@ def _cure(cause: str, error: BaseException | None, cures: Mapping[int, str]) -> 
     if isinstance(error, OSError) and error.errno and cause.endswith(os.strerror(error.errno)):
         return cures.get(error.errno)
     return None
-
-
-def without_secrets(text: str) -> str:
-    return _URI_IN_TEXT.sub(lambda match: redact(match[0]), text)

@@ -28,7 +28,7 @@ class Output:
 
     def __init__(self) -> None:
         self.results_on_terminal = _is_terminal(sys.stdout)
-        self.messages_on_terminal = _is_terminal(sys.stderr)
+        self.can_redraw = _is_terminal(sys.stderr) and os.getenv("TERM") != "dumb"
         self._status_shown = False
         self._lock = threading.RLock()
 
@@ -38,7 +38,7 @@ class Output:
         self.write(f"{printable(text)}\n".encode(encoding, "backslashreplace"))
 
     def record(self, fields: Mapping[str, object]) -> None:
-        self.line(as_json(fields))
+        self.line(json_text(fields))
 
     def write(self, data: bytes | memoryview) -> int:
         """Print bytes as they are. With `flush`, this makes an `Output` a binary file."""
@@ -84,7 +84,7 @@ class Output:
 
     def erase_typed_interrupt(self) -> None:
         """Take back the `^C` that the terminal echoed, so that the next line starts cleanly."""
-        self._status_shown = self.messages_on_terminal
+        self._status_shown = self.can_redraw
         self.clear_status()
 
     def drop_results(self) -> None:
@@ -93,10 +93,10 @@ class Output:
             _silence(sys.stdout)
 
 
-def as_json(fields: Mapping[str, object]) -> str:
+def json_text(value: object) -> str:
     import json
 
-    return json.dumps(fields, default=str)
+    return json.dumps(value, default=str)
 
 
 def results_are_piped() -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable
@@ -76,7 +75,7 @@ class ProgressDisplay:
 
     def __init__(self, output: Output, *, may_draw: bool) -> None:
         self._output = output
-        self._draws = may_draw and output.messages_on_terminal and os.getenv("TERM") != "dumb"
+        self._draws = may_draw and output.can_redraw
         self._draw: Callable[[Status], str] | None = None
         self._started = time.monotonic()
         self._meter = Meter(self._started)

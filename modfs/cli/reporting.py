@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from modfs.cli.entries import event_line, event_record
 from modfs.cli.output import OutputError, results_are_piped
 from modfs.cli.progress import ProgressDisplay
 from modfs.cli.session import Session
-from modfs.cli.text import counted, duration, human_size, quoted
+from modfs.cli.text import counted, duration, human_size
 from modfs.errors import TransferError
 from modfs.transfer import Progress, Report
 
@@ -42,7 +43,7 @@ class Reporter:
         self._quiet = quiet
         self._verbose = verbose
         self._lists_actions = as_json or verbose or (dry_run and not quiet)
-        self._failures_shown: set[str] = set()
+        self._progress = Progress()
         self._lost_output: OutputError | None = None
         self._started = time.monotonic()
         # A pager or `jq` at the pipe's end draws on the same terminal.
@@ -54,7 +55,7 @@ class Reporter:
         try:
             report = transfer()
         except KeyboardInterrupt as interrupt:
-            self._note_interrupt(getattr(interrupt, "report", None) or Report())
+            self._note_interrupt(getattr(interrupt, "report", None) or self._last_known())
             raise
         except (OutputError, click.UsageError):
             raise
@@ -69,6 +70,7 @@ class Reporter:
         self._finish(report)
 
     def on_progress(self, progress: Progress) -> None:
+        self._progress = progress
         if self._lists_actions:
             self._print(self._session.output.flush)
         if not self._quiet:
@@ -83,9 +85,9 @@ class Reporter:
         if not self._lists_actions or (event.action == "skip" and not self._verbose):
             return
         if self._as_json:
-            self._print(self._session.output.record, _event_record(event))
+            self._print(self._session.output.record, event_record(event))
         elif event.action != "fail":
-            self._print(self._session.output.line, _event_line(event))
+            self._print(self._session.output.line, event_line(event))
 
     def _print(self, printer: Callable[..., None], *arguments: Any) -> None:
         """Only a dry run stops when its output is lost: `| head` must not halve a transfer."""
@@ -95,6 +97,12 @@ class Reporter:
             if self._dry_run:
                 raise
             self._lost_output = self._lost_output or error
+
+    def _last_known(self) -> Report:
+        """A second Ctrl-C, or one before the engine started, brings no report."""
+        seen = self._progress
+        copied = max(seen.files_done - seen.failed, 0)
+        return Report(copied, seen.skipped, seen.deleted, seen.failed, seen.bytes_done)
 
     def _note_interrupt(self, report: Report) -> None:
         self._session.done_so_far = self._summary(report)
@@ -138,14 +146,3 @@ class Reporter:
 def _counts(report: Report) -> dict[str, int]:
     names = ("copied", "skipped", "deleted", "failed", "bytes")
     return {name: getattr(report, name) for name in names}
-
-
-def _event_record(event: TransferEvent) -> dict[str, object]:
-    names = ("action", "source", "target", "size", "reason", "dry_run")
-    return {name: getattr(event, name) for name in names}
-
-
-def _event_line(event: TransferEvent) -> str:
-    action = f"would {event.action}" if event.dry_run else event.action
-    uris = " -> ".join(quoted(uri) for uri in (event.source, event.target) if uri)
-    return f"{action} {uris}" + (f"  ({event.reason})" if event.reason else "")

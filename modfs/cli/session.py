@@ -6,12 +6,15 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import click
 
 from modfs.cli.output import Output, OutputError
 
 if TYPE_CHECKING:
     from modfs.filesystem import ModularFileSystem
+    from modfs.host.layers.stats import CallRecord
 
 
 class Session:
@@ -22,7 +25,7 @@ class Session:
         self.done_so_far = ""
         """What to tell the user after Ctrl-C."""
         self._debug = False
-        self._calls: Any = None
+        self._calls: CallRecord | None = None
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> Session:
@@ -36,7 +39,7 @@ class Session:
             if self._calls is not None:
                 from modfs.cli.stats import stats_lines
 
-                for line in stats_lines(self._calls):
+                for line in stats_lines(self._calls.totals()):
                     self.output.message(line)
             # Closing waits for calls in flight, which Ctrl-C must not.
             if "fs" in vars(self) and kind is not KeyboardInterrupt:
@@ -49,14 +52,14 @@ class Session:
 
         fs = ModularFileSystem()
         if self.wants_stats:
-            self._calls = self._cleanup.enter_context(fs.record_calls())
+            self._calls = fs.record_calls()
         return fs
 
     def say(self, text: str) -> None:
         """Print a message that may quote a URI."""
-        from modfs.cli.messages import without_secrets
+        from modfs.host.uri import redact
 
-        self.output.message(without_secrets(text))
+        self.output.message(redact(text))
 
     def complain(self, text: str, error: BaseException | None = None) -> None:
         """Report a failure. The command may go on, and its exit status will be 1."""
@@ -80,8 +83,6 @@ class Session:
         self, uri: str | None = None, cures: Mapping[int, str] | None = None
     ) -> Iterator[None]:
         """Report an error in the block and go on. `cures` are the command's own, by `errno`."""
-        import click
-
         try:
             yield
         except (OutputError, click.UsageError):

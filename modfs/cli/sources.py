@@ -1,37 +1,75 @@
-"""When a source on the command line is a pattern."""
+"""What a source on the command line stands for: a file, a directory or a pattern's matches."""
 
 from __future__ import annotations
 
 import errno
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
+
+from modfs.errors import UnsupportedOperationError
+from modfs.host import threads
+from modfs.host.uri import redact
 
 if TYPE_CHECKING:
     from modfs.filesystem import ModularFileSystem
+    from modfs.plugin import Entry
 
-    from modfs.cli.session import Session
+
+class NoMatchError(FileNotFoundError):
+    """A pattern matches nothing, in a store that exists."""
+
+
+def is_pattern(fs: ModularFileSystem, source: str) -> bool:
+    """It must hold `*` and name nothing, on a store that lists. Other names cost no call."""
+    if "*" not in source or fs.capabilities(source).operations["list_dir"] == "missing":
+        return False
+    return not fs.exists(source)
 
 
 def matches(fs: ModularFileSystem, pattern: str) -> list[str]:
     if found := fs.glob(pattern):
         return found
     cause = "Nothing matches this pattern. Check the names with modfs ls"
-    raise FileNotFoundError(errno.ENOENT, cause, pattern)
+    raise NoMatchError(errno.ENOENT, cause, pattern)
 
 
 def expand(fs: ModularFileSystem, source: str) -> list[str]:
-    """A source is a pattern only if it holds `*` and names nothing. It costs no call otherwise."""
-    return matches(fs, source) if "*" in source and not fs.exists(source) else [source]
+    return matches(fs, source) if is_pattern(fs, source) else [source]
 
 
-def each_source(session: Session, sources: Iterable[str]) -> Iterator[str]:
-    """Expand the sources one by one. A pattern that fails is reported, and the rest follow."""
-    fs = session.fs
-    for source in sources:
-        uris = []
-        with session.attempting(source):
-            uris = expand(fs, source)
-        yield from uris
+def matching_entries(fs: ModularFileSystem, pattern: str) -> list[Entry]:
+    overlap = fs.host.locate(pattern).mount.overlap
+    return list(threads.map_ordered(fs.stat, matches(fs, pattern), overlap))
+
+
+def outermost(entries: list[Entry]) -> list[Entry]:
+    """Drop what lies inside another of the entries, as the matches of `**` do."""
+    directories = {entry.path for entry in entries if is_real_directory(entry)}
+
+    def is_inside(uri: str) -> bool:
+        return any(uri[:end] in directories for end, mark in enumerate(uri) if mark == "/")
+
+    return [entry for entry in entries if not (directories and is_inside(entry.path))]
+
+
+def is_real_directory(entry: Entry) -> bool:
+    return entry.is_dir and entry.link is None
+
+
+def contents(fs: ModularFileSystem, uri: str, recursive: bool) -> Iterator[Entry] | Entry:
+    """Give a directory's entries, or a file's own. Listing first saves a directory a request."""
+    try:
+        return fs.scandir(uri, recursive)
+    except (FileNotFoundError, NotADirectoryError, UnsupportedOperationError):
+        entry = fs.stat(uri)
+        if entry.is_dir:
+            raise
+        return entry
+
+
+def masking(source: str) -> Callable[[str], str]:
+    """Give what hides the secrets typed in `source`. Listed names that look secret stay exact."""
+    return str if redact(source) == source else redact
 
 
 def glob_cure(sources: Iterable[str]) -> Mapping[int, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Sequence
 
 # Controls, the marks that reorder or break a line, and the stand-ins for bytes that are not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -66,8 +67,10 @@ def utc_time(mtime_ns: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + fraction + "Z"
 
 
-def table(rows: list[tuple[str, ...]], indent: str = "") -> list[str]:
-    """Give one line for each row, with the columns aligned."""
+def table(rows: Sequence[Sequence[str]], numbers_from: int | None = None) -> list[str]:
+    """Give one line for each row. The columns from `numbers_from` on are aligned right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+    texts = len(widths[:numbers_from])
+    layout = "  ".join(f"{{:{'<' if n < texts else '>'}{w}}}" for n, w in enumerate(widths))
+    return [layout.format(*row).rstrip() for row in cells]

@@ -7,7 +7,7 @@ import click
 from modfs import transfer
 from modfs.cli.parsing import URI, Command
 from modfs.cli.session import Session
-from modfs.cli.sources import each_source
+from modfs.cli.sources import expand
 
 
 @click.command(
@@ -24,6 +24,9 @@ def cat(session: Session, sources: tuple[str, ...]) -> None:
 
     A URI that names nothing and holds * is a pattern.
     """
-    for uri in each_source(session, sources):
-        with session.attempting(uri):
-            transfer.read_stream(session.fs.host, uri, cast("BinaryIO", session.output))
+    fs = session.fs
+    for source in sources:
+        with session.attempting(source):
+            for uri in expand(fs, source):
+                with session.attempting(uri):
+                    transfer.read_stream(fs.host, uri, cast("BinaryIO", session.output))

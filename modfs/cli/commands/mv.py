@@ -21,7 +21,12 @@ from modfs.cli.transferring import run_transfer, split_destination, transfer_opt
 )
 @click.argument("uris", metavar="SRC... DST", nargs=-1, type=URI)
 @click.option(
-    "-r", "-R", "--recursive", is_flag=True, expose_value=False, help="Changes nothing: directories always move."
+    "-r",
+    "-R",
+    "--recursive",
+    is_flag=True,
+    expose_value=False,
+    help="Changes nothing: directories always move.",
 )
 @glob_option
 @transfer_options
