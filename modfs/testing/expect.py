@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -23,7 +22,8 @@ def expect_equal(actual: object, expected: object, what: str) -> None:
     if actual == expected:
         return
     if isinstance(actual, bytes) and isinstance(expected, bytes):
-        start = len(os.path.commonprefix([actual, expected]))
+        differing = (i for i, (a, b) in enumerate(zip(actual, expected, strict=False)) if a != b)
+        start = next(differing, min(len(actual), len(expected)))
         raise AssertionError(
             f"{what}: expected {len(expected)} bytes and got {len(actual)}; from offset {start}, "
             f"expected {expected[start : start + 16]!r} and got {actual[start : start + 16]!r}"
@@ -33,7 +33,7 @@ def expect_equal(actual: object, expected: object, what: str) -> None:
 
 def expect_names(actual: Iterable[str], expected: Iterable[str], what: str) -> None:
     """Compare in any order. A name given twice is a fault."""
-    got, wanted = Counter(actual), Counter(expected)
+    got, wanted = Counter(iter(actual)), Counter(iter(expected))
     differences = {"lacks": wanted - got, "should not have": got - wanted}
     faults = [
         f"{verb} {_brief.repr(sorted(names))}" for verb, names in differences.items() if names

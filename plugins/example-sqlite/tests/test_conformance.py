@@ -1,7 +1,7 @@
 import pytest
-from modfs_sqlite import SqliteBackend
 
 from modfs.testing import Conformance, Store
+from modfs_sqlite import SqliteBackend
 
 
 @pytest.fixture(scope="module")
