@@ -13,9 +13,13 @@ from modfs_s3.addressing import is_aws, is_ordinary
 from modfs_s3.errors import explain, is_error_document, refusal_in
 from modfs_s3.headers import OptionHeaders
 from modfs_s3.settings import Settings
-from modfs_s3.transport import SLOW_OPERATIONS, Request, Response, Transport
+from modfs_s3.transport import Request, Response, Transport
 
 MAX_KEY_BYTES = 1024
+FIRST_ANSWER_SECONDS = 5
+_SLOW_OPERATIONS = frozenset({"CompleteMultipartUpload", "CopyObject", "UploadPartCopy"})
+"""The store moves a whole object or part before it answers these."""
+_SLOW_OPERATION_FACTOR = 20
 
 
 class Bucket:
@@ -34,6 +38,7 @@ class Bucket:
             **headers.reading,
             "x-amz-checksum-mode": "ENABLED",
         }
+        self._answered = False
         self._is_minio: bool | None = None
         """MinIO drops a leading slash, and would overwrite or delete `a` when asked for `/a`."""
         self._transport: Transport | None = None
@@ -44,10 +49,11 @@ class Bucket:
         """Give the reply. A failure reported inside a 200 gets the status 500."""
         if request.key is not None:
             self.check_name(request.key)
-        response = (self._transport or self._connect()).send(request)
-        if request.operation in SLOW_OPERATIONS and is_error_document(response.body):
-            return _with_true_status(response)
-        return response
+        if request.operation not in _SLOW_OPERATIONS:
+            return self._exchange(request)
+        transport = self._transport or self._connect()
+        response = transport.send(request, self.settings.timeout * _SLOW_OPERATION_FACTOR)
+        return _with_true_status(response) if is_error_document(response.body) else response
 
     def call(self, request: Request) -> Response:
         """Give a successful reply, or raise."""
@@ -78,7 +84,7 @@ class Bucket:
         if key[0] == "/" and not self.on_aws:
             if self._is_minio is None:
                 probe = Request("HeadObject", key, self.headers.reading)
-                response = (self._transport or self._connect()).send(probe)
+                response = self._exchange(probe)
                 if response.status >= 500:
                     raise self.error(response)
                 self._is_minio = "minio" in response.headers.get("server", "").lower() or any(
@@ -95,6 +101,25 @@ class Bucket:
             transport, self._transport = self._transport, None
         if transport is not None:
             transport.close()
+
+    def _exchange(self, request: Request) -> Response:
+        transport = self._transport or self._connect()
+        if self._answered:
+            return transport.send(request, self.settings.timeout)
+        # A dead endpoint has to fail soon, and a store that is merely slow at this request must
+        # not. A HEAD, which costs any store little, tells the two apart.
+        patience = min(self.settings.timeout, FIRST_ANSWER_SECONDS)
+        try:
+            response = transport.send(request, patience)
+        except TimeoutError as error:
+            try:
+                transport.send(Request("HeadObject", ".modfs", self.headers.reading), patience)
+                self._answered = True
+            except TimeoutError:
+                vars(error)["retryable"] = self._answered
+            raise
+        self._answered = True
+        return response
 
     def _head_error(self, key: str, response: Response) -> OSError:
         """The reply to a HEAD has no body, so a refusal is explained by a GET of one byte."""
@@ -146,7 +171,7 @@ def check_key(key: str) -> None:
 
 
 def _with_true_status(response: Response) -> Response:
-    if response.status >= 300:
+    if response.status not in (200, 500):
         return response
     statuses = {"AccessDenied": 403, "NoSuchKey": 404, "PreconditionFailed": 412}
     return response._replace(status=statuses.get(refusal_in(response).code, 500))

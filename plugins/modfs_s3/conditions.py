@@ -62,13 +62,12 @@ def check_beforehand(bucket: Bucket, path: str, options: WriteOptions) -> Entry 
 def settle(bucket: Bucket, path: str, options: WriteOptions, response: Response) -> Entry:
     """Give the entry if the refused write met its own first attempt, else raise."""
     refusal = refusal_in(response)
-    if not is_conditional(options):
-        raise bucket.error(response)
-    if refusal.is_unimplemented:
+    conditional = is_conditional(options)
+    if conditional and refusal.is_unimplemented:
         raise UnsupportedOperationError(
             "This store refuses conditional writes; set conditional_writes = false for it"
         )
-    lost = refusal.status == 412 or refusal.code == "PreconditionFailed" or refusal.is_absence
+    lost = conditional and (refusal.status == 412 or refusal.is_absence)
     if not lost and refusal.code != "NoSuchUpload":
         raise bucket.error(response)
     try:

@@ -11,6 +11,7 @@ import math
 import os
 import threading
 from collections.abc import Mapping
+from typing import cast
 
 import pycurl
 
@@ -218,7 +219,7 @@ def _parse(lines: list[bytes]) -> dict[str, str]:
 
 
 def _translate(error: pycurl.error, host: str) -> OSError:
-    code, detail = error.args
+    code, detail = cast("tuple[int, str]", error.args)
     if code == pycurl.E_OPERATION_TIMEDOUT:
         return timed_out(host)
     if code in _UNREACHABLE:

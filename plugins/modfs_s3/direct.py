@@ -11,7 +11,7 @@ from modfs_s3.connection import Connection
 from modfs_s3.credentials import key_source
 from modfs_s3.settings import REGION_NAME, Settings
 from modfs_s3.signing import Signer, payload_hash
-from modfs_s3.transport import METHODS, SLOW_OPERATIONS, Request, Response, quote_key
+from modfs_s3.transport import METHODS, Request, Response, quote_key
 
 _TOLERATED_SKEW_SECONDS = 240
 _MISDIRECTED = frozenset({301, 302, 307, 400})
@@ -25,17 +25,16 @@ class DirectTransport:
         self._current_keys = key_source(settings)
         self._signer: Signer | None = None
         self._clock_offset = 0.0
-        self._answered = False
         self._idle: list[Connection] = []
         # Holding the busy ones too keeps a forked child from finalising them.
         self._connections: set[Connection] = set()
 
-    def send(self, request: Request) -> Response:
+    def send(self, request: Request, patience: float) -> Response:
         """Send once, and again for each of the region and the clock that proves to be wrong."""
         corrections_left = 2
         while True:
             address, offset = self._address, self._clock_offset
-            response = self._exchange(request, address, offset)
+            response = self._exchange(request, address, offset, patience)
             if response.status < 300 or not corrections_left:
                 return response
             if not (
@@ -68,11 +67,10 @@ class DirectTransport:
         for connection in idle:
             self._discard(connection)
 
-    def _exchange(self, request: Request, address: Address, offset: float) -> Response:
+    def _exchange(
+        self, request: Request, address: Address, offset: float, patience: float
+    ) -> Response:
         url, headers = self.prepare(request, address, time.time() + offset)
-        patience = self._settings.patience(
-            slow=request.operation in SLOW_OPERATIONS, answered=self._answered
-        )
         try:
             connection = self._idle.pop()
         except IndexError:
@@ -84,7 +82,6 @@ class DirectTransport:
             self._discard(connection)
             raise
         self._idle.append(connection)
-        self._answered = True
         return response
 
     def _discard(self, connection: Connection) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import io
 
 from modfs.plugin import (
     Entry,
@@ -19,6 +20,8 @@ from modfs_s3.metadata import entry_from, size_from, version_of
 from modfs_s3.transport import Request, Response, query_string
 
 _MAX_PAGE = 1000
+_GROWN_BODY_BYTES = 128 * 2**10
+"""Above this, a buffer that grows as the body arrives costs more than one made beforehand."""
 
 
 class Reading:
@@ -64,7 +67,13 @@ class Reading:
         return Reader(self.stat(path))
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
-        return self._read_range(reader.entry, offset, length, None).body
+        if length <= _GROWN_BODY_BYTES:
+            return self._read_range(reader.entry, offset, length, None).body
+        # BytesIO hands its buffer over as bytes without a copy.
+        content = io.BytesIO(bytes(length))
+        with content.getbuffer() as view:
+            self._read_range(reader.entry, offset, length, view)
+        return content.getvalue()
 
     def read_into(self, reader: Reader, offset: int, buffer: memoryview) -> int:
         return self._read_range(reader.entry, offset, buffer.nbytes, buffer.cast("B")).received

@@ -14,8 +14,6 @@ from urllib.parse import urlsplit
 from modfs.plugin import ConfigError
 
 REGION_NAME = re.compile(r"[A-Za-z0-9_-]{1,63}")
-FIRST_ANSWER_SECONDS = 10
-SLOW_OPERATION_FACTOR = 20
 
 _BOTOCORE_ONLY_VARIABLES = (
     "AWS_AUTH_SCHEME_PREFERENCE",
@@ -59,12 +57,6 @@ class Settings(NamedTuple):
     timeout: float = 30
     needs_botocore: bool = False
     """True if AWS's configuration asks for something that only botocore implements."""
-
-    def patience(self, *, slow: bool, answered: bool) -> float:
-        """Give the seconds of silence after which a request is given up."""
-        if slow:
-            return self.timeout * SLOW_OPERATION_FACTOR
-        return self.timeout if answered else min(self.timeout, FIRST_ANSWER_SECONDS)
 
 
 def resolve(given: Settings) -> Settings:

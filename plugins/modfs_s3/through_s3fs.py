@@ -7,6 +7,7 @@ plugin's headers, query and body put in before it is signed.
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
 import errno
 import io
 import os
@@ -21,14 +22,15 @@ from urllib.parse import urlsplit
 import aiohttp
 import s3fs
 from botocore import exceptions, xform_name
+from botocore.parsers import ResponseParserError
 
 from modfs.plugin import ConfigError, os_error
 from modfs_s3 import credentials
 from modfs_s3.errors import malformed
+from modfs_s3.payloads import CRC32_HEADER, MD5_HEADER
 from modfs_s3.settings import Settings
 from modfs_s3.transport import (
     CHUNK_SIZE,
-    SLOW_OPERATIONS,
     Request,
     Response,
     Stream,
@@ -65,7 +67,6 @@ class S3fsTransport:
         self._bucket = bucket
         self._settings = settings
         self._host = urlsplit(settings.endpoint_url or "").netloc or "Amazon S3"
-        self._answered = False
         # fsspec's shared loop would deadlock a caller that is itself running on it.
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=_serve, args=[self._loop], name="modfs-s3fs", daemon=True).start()
@@ -77,18 +78,13 @@ class S3fsTransport:
             self.close()
             raise
 
-    def send(self, request: Request) -> Response:
-        patience = self._settings.patience(
-            slow=request.operation in SLOW_OPERATIONS, answered=self._answered
-        )
+    def send(self, request: Request, patience: float) -> Response:
         try:
-            response = self._run(self._exchange(request, patience))
+            return self._run(self._exchange(request, patience))
         except Exception:
             if isinstance(request.body, Stream) and request.body.failure:
                 raise request.body.failure from None
             raise
-        self._answered = True
-        return response
 
     def close(self) -> None:
         self._finalizer()
@@ -216,8 +212,8 @@ def _fill_in(params: dict[str, Any], model: Any, context: dict[str, Any], **_: A
     # The plugin sends and checks checksums. botocore signs content unless it is told of one.
     context["checksum"] = {}
     if url.startswith("https:") and model.has_streaming_input:
-        context["auth_type"] = context.get("auth_type") or "v4"
-        context["unsigned_payload"] = True
+        name = CRC32_HEADER if CRC32_HEADER in headers else MD5_HEADER
+        context["checksum"] = {"request_algorithm": {"in": "header", "name": name}}
 
 
 def _before_send(request: Any, **_: Any) -> None:
@@ -275,7 +271,7 @@ def _translate(error: Exception, host: str, *, sent: bool) -> Exception:
         return unreachable(host, "the connection failed")
     if isinstance(error, exceptions.BotoCoreError | aiohttp.ClientError | OSError):
         return interrupted(host, type(cause).__name__)
-    if type(error).__name__ == "ResponseParserError":
+    if isinstance(error, ResponseParserError):
         return malformed("its XML is broken")
     return os_error(errno.EIO, f"botocore failed with {type(error).__name__}")
 
@@ -293,7 +289,6 @@ def _shut_down(loop: asyncio.AbstractEventLoop, clients: list[Any], owner: int) 
             await client.close()
 
     if os.getpid() == owner:
-        finished = threading.Event()
         closing = asyncio.run_coroutine_threadsafe(finish(), loop)
-        closing.add_done_callback(lambda _: (finished.set(), loop.call_soon_threadsafe(loop.stop)))
-        finished.wait(1)
+        closing.add_done_callback(lambda _: loop.call_soon_threadsafe(loop.stop))
+        concurrent.futures.wait([closing], timeout=1)

@@ -25,8 +25,6 @@ METHODS = {
     "UploadPart": "PUT",
     "UploadPartCopy": "PUT",
 }
-SLOW_OPERATIONS = frozenset({"CompleteMultipartUpload", "CopyObject", "UploadPartCopy"})
-"""The store moves a whole object or part before it answers these."""
 
 CHUNK_SIZE = 2**20
 _NEEDS_NO_QUOTING = re.compile(r"[A-Za-z0-9_.~/-]*").fullmatch
@@ -93,8 +91,8 @@ class Response(NamedTuple):
 class Transport(Protocol):
     """Addresses, signs and sends requests, from any number of threads."""
 
-    def send(self, request: Request) -> Response:
-        """Give the reply, or raise an `OSError` if no whole reply came."""
+    def send(self, request: Request, patience: float) -> Response:
+        """Give the whole reply, or raise `OSError`. `patience` is in seconds of silence."""
 
     def close(self) -> None:
         """Release the connections."""

@@ -1,12 +1,12 @@
 """Publishing an object in parts.
 
-An upload's id is the store's, behind a word that says which checksum its parts carry, so that
-another process can continue it.
+An upload's id is `checksum:mark:id`, so that another process can continue it. The first word says
+what its parts carry, the mark is stored on the object, and the rest is the store's own id.
 """
 
 from __future__ import annotations
 
-import hashlib
+import secrets
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
@@ -15,7 +15,7 @@ from modfs_s3.bucket import Bucket
 from modfs_s3.conditions import check_beforehand, condition_headers, is_conditional, settle
 from modfs_s3.documents import completion_of, crc32_in, parse, parse_parts, required
 from modfs_s3.errors import malformed, refusal_in
-from modfs_s3.metadata import WRITE_ID_HEADER, entry_from, headers_for, size_from, version_of
+from modfs_s3.metadata import WRITE_ID_HEADER, headers_for, version_of
 from modfs_s3.payloads import CRC32_HEADER, Payload, crc32_text
 from modfs_s3.transport import Request, query_string
 from modfs_s3.writing import copy_failure, copy_source_headers, published
@@ -28,9 +28,11 @@ class Uploads:
 
     def begin_upload(self, path: str, options: WriteOptions) -> str:
         bucket = self._bucket
-        headers = {**headers_for(path, options), **bucket.headers.creating}
+        mark = options.write_id or secrets.token_hex(8)
+        headers = {**headers_for(path, options), **bucket.headers.creating, WRITE_ID_HEADER: mark}
         plain = Request("CreateMultipartUpload", path, headers, "uploads=", b"")
-        if bucket.checks_crc32 is False:
+        # MinIO cannot copy a part into an upload that has a checksum.
+        if bucket.checks_crc32 is False or (options.copies_parts and not bucket.on_aws):
             response = bucket.call(plain)
         else:
             response = bucket.send(plain._replace(headers={**headers, **_WHOLE_CRC32}))
@@ -40,7 +42,7 @@ class Uploads:
                 response = bucket.call(plain)
         confirmed = response.headers.get("x-amz-checksum-algorithm") == "CRC32"
         result = parse(response.body, "InitiateMultipartUploadResult")
-        return f"{'crc32' if confirmed else 'md5'}:{required(result, 'UploadId')}"
+        return f"{'crc32' if confirmed else 'md5'}:{mark}:{required(result, 'UploadId')}"
 
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
         bucket = self._bucket
@@ -84,7 +86,8 @@ class Uploads:
         return [part for part in parts if (str(part.number), str(part.size), part.token) in stored]
 
     def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry:
-        bucket, (path, _, options) = self._bucket, upload
+        bucket, path = self._bucket, upload.path
+        options = upload.options._replace(write_id=upload.id.split(":")[1])
         headers = {**bucket.headers.reading, **condition_headers(options)}
         if is_conditional(options) and (written := check_beforehand(bucket, path, options)):
             return written
@@ -98,8 +101,6 @@ class Uploads:
         if response.status < 300:
             etag = required(parse(response.body, "CompleteMultipartUploadResult"), "ETag")
             return published(path, sum(part.size for part in parts), etag, options.crc32)
-        if refusal_in(response).code == "NoSuchUpload" and (done := self._completed(upload, parts)):
-            return done
         return settle(bucket, path, options, response)
 
     def abort_upload(self, upload: Upload) -> None:
@@ -110,36 +111,10 @@ class Uploads:
         if response.status >= 300 and response.status != 404:
             raise bucket.error(response)
 
-    def _completed(self, upload: Upload, parts: Sequence[Part]) -> Entry | None:
-        """Give the object if it is this upload, completed by a request whose reply was lost."""
-        if is_conditional(upload.options):
-            return None
-        try:
-            headers = self._bucket.fetch("HeadObject", upload.path).headers
-        except (FileNotFoundError, PermissionError):
-            return None
-        entry = entry_from(upload.path, headers, size_from(headers))
-        write_id, crc32 = upload.options.write_id, upload.options.crc32
-        recognised = (
-            (write_id is not None and headers.get(WRITE_ID_HEADER) == write_id)
-            or (crc32 is not None and headers.get(CRC32_HEADER) == crc32_text(crc32))
-            or entry.version == _etag_of(parts)
-        )
-        return entry if recognised and entry.size == sum(part.size for part in parts) else None
-
 
 def _uses_crc32(upload: Upload) -> bool:
     return upload.id.startswith("crc32:")
 
 
 def _query(upload: Upload, **more: str | int) -> str:
-    return query_string({"uploadId": upload.id.partition(":")[2], **more})
-
-
-def _etag_of(parts: Sequence[Part]) -> str:
-    """Give the ETag that most stores derive from these parts, or "" if they cannot."""
-    try:
-        digests = b"".join(bytes.fromhex(part.token) for part in parts)
-    except ValueError:
-        return ""
-    return f"{hashlib.md5(digests, usedforsecurity=False).hexdigest()}-{len(parts)}"
+    return query_string({"uploadId": upload.id.split(":", 2)[2], **more})

@@ -106,7 +106,7 @@ def copy_source_headers(bucket: Bucket, origin: Origin) -> dict[str, str]:
 def copy_failure(bucket: Bucket, response: Response) -> Exception:
     """Decline whatever will not pass: the source's own credentials may be able to read it."""
     refusal = refusal_in(response)
-    if refusal.status == 412 or refusal.code == "PreconditionFailed":
+    if refusal.status == 412:
         return SourceChangedError()
     error = bucket.error(response)
     if getattr(error, "retryable", False) or refusal.code == "NoSuchUpload":

@@ -27,7 +27,17 @@ ENDPOINTS = [
     "https://store.test:8443/base/path",
 ]
 STYLES = [None, "path", "virtual"]
-BUCKETS = ["bucket", "with.dots", "Old_Style", "ab", "a" * 63, "a" * 64, "1.2.3.4", "x-1.y2z", "a--b"]
+BUCKETS = [
+    "bucket",
+    "with.dots",
+    "Old_Style",
+    "ab",
+    "a" * 63,
+    "a" * 64,
+    "1.2.3.4",
+    "x-1.y2z",
+    "a--b",
+]
 KEYS = Keys("made-up-key", "made/up+secret")
 
 keys = st.text(min_size=1, max_size=40) | st.lists(
@@ -96,6 +106,10 @@ def test_every_kind_of_bucket_has_botocores_address(endpoint, style):
         client = client_for(chosen)
         for bucket in BUCKETS:
             assert is_ordinary(bucket, chosen)
+            if (bucket, style) == ("with.dots", "virtual") and endpoint in ENDPOINTS[1:3]:
+                # botocore puts this name before the IP address, which gives no host at all.
+                assert address_of(bucket, chosen).origin == endpoint
+                continue
             theirs = prepared_by(client.head_object, Bucket=bucket, Key="k")
             assert_alike(theirs, Request("HeadObject", "k", {}), bucket, chosen)
             theirs = prepared_by(client.list_objects_v2, Bucket=bucket)
@@ -174,7 +188,10 @@ ENVIRONMENT_KEYS = {"AWS_ACCESS_KEY_ID": "env-key", "AWS_SECRET_ACCESS_KEY": "en
 @pytest.fixture(params=["\n", "\r\n"], ids=["lf", "crlf"])
 def aws_files(request, tmp_path, monkeypatch):
     monkeypatch.delenv("AWS_ENDPOINT_URL")
-    for variable, text in {"AWS_CONFIG_FILE": CONFIG, "AWS_SHARED_CREDENTIALS_FILE": CREDENTIALS}.items():
+    for variable, text in {
+        "AWS_CONFIG_FILE": CONFIG,
+        "AWS_SHARED_CREDENTIALS_FILE": CREDENTIALS,
+    }.items():
         (tmp_path / variable).write_text(text, newline=request.param)
         monkeypatch.setenv(variable, str(tmp_path / variable))
 

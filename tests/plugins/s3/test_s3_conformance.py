@@ -1,0 +1,24 @@
+import pytest
+
+from modfs.testing import Conformance, Store
+
+MINIO_CANNOT_HOLD = {"dot", "dot-dot", "double-slash", "not-utf8"}
+
+
+def store_on(server, transport, cannot_hold):
+    options = {**server.options, "transport": transport, "part_size": 5 * 2**20}
+    return Store(f"s3://{server.new_bucket()}/kit", config={"s3": options}, cannot_hold=cannot_hold)
+
+
+class TestDirectOverHttps(Conformance):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def store(cls, secure_minio):
+        return store_on(secure_minio, "direct", MINIO_CANNOT_HOLD)
+
+
+class TestS3fs(Conformance):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def store(cls, minio):
+        return store_on(minio, "s3fs", MINIO_CANNOT_HOLD)
