@@ -125,7 +125,7 @@ def stat(path: AnyPath) -> FileStatistics:
 def walk(
     top: AnyPath, topdown: bool = True, onerror: Callable[[OSError], object] | None = None
 ) -> Iterator[tuple[str, list[str], list[str]]]:
-    """As `os.walk`. Without `onerror`, an absent directory is passed over and other errors raise."""
+    """As `os.walk`. Without `onerror`, any error but an absent directory raises."""
 
     def pass_over_absent(error: OSError) -> None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):

@@ -11,6 +11,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
 
+from modfs.files.random_access import RandomAccessFile
 from modfs.interop.async_calls import act, ask, clean_up
 
 T = TypeVar("T")
@@ -104,9 +105,11 @@ class AsyncFile(Resource):
 class AsyncRandomAccessFile(Resource):
     """What `open_random` gives. Its reads may overlap."""
 
+    _inner: RandomAccessFile
+
     @property
     def size(self) -> int:
-        return int(self._inner.size)
+        return self._inner.size
 
     async def read_at(self, offset: int, length: int) -> bytes:
         return await ask(partial(self._inner.read_at, offset, length))

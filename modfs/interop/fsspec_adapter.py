@@ -6,6 +6,7 @@ import contextlib
 import errno
 import io
 import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -165,7 +166,7 @@ class ModfsFileSystem(Queries):
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
         gone: set[str] = set()
-        for name in sorted({match for name in names_of(path) for match in self._doomed(name)}):
+        for name in sorted({match for each in names_of(path) for match in self._doomed(each)}):
             if _has_ancestor_in(name, gone):
                 continue
             try:
@@ -240,8 +241,12 @@ class ModfsFileSystem(Queries):
         sources = _each(local_name, lpath)
         if mode == "overwrite" and not self._intrans:
             self.copy(sources, rpath, recursive, maxdepth, callback=callback)
-        else:
-            super().put(lpath, rpath, recursive, callback, maxdepth, mode=mode)
+            return
+        # With a depth, the plan goes file by file.
+        steps = plan(self, sources, _each(spelling, rpath), recursive, maxdepth or sys.maxsize)
+        callback.set_size(len(steps))
+        for step in callback.wrap(steps):
+            self.put_file(uri_of(step.source), step.target, mode=mode)
 
     def cp_file(self, path1: Any, path2: Any, callback: Any = DEFAULT_CALLBACK, **_: Any) -> None:
         source = self.info(path1)

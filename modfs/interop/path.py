@@ -98,7 +98,7 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         times = {f"st_{kind}time": nanoseconds / 1e9 for kind in "amc"}
         exact_times = {f"{name}_ns": nanoseconds for name in times}
         fields = (mode, 0, 0, 1, 0, 0, entry.size, *[nanoseconds // 10**9] * 3)
-        return os.stat_result(fields, times | exact_times)  # type: ignore[call-arg]
+        return os.stat_result(fields, times | exact_times)
 
     def readlink(self) -> Self:
         text = default_filesystem().stat(self._text).link

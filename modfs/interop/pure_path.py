@@ -31,6 +31,8 @@ def parse(text: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _spell(anchor: str, names: tuple[str, ...]) -> str:
+    if not anchor and "" in names:  # Part of a key, which must not read as absolute or as a URI.
+        anchor = "./"
     ends_in_empty_name = names[-1:] == ("",)
     return anchor + "/".join(names) + "/" * ends_in_empty_name or "."
 
@@ -67,7 +69,8 @@ class PurePath(JoinablePath):  # type: ignore[misc]
                 # As a Windows path stays on its drive, a URI stays in its bucket.
                 anchor, names = anchor if start == "/" and anchor else start, more
             else:
-                names += more[1:] if more[:1] == (".",) and (anchor or names) else more
+                is_escaped = len(more) > 1 and more[0] == "." and more[1].endswith(":")
+                names += more[1:] if is_escaped and (anchor or names) else more
         self._set(anchor, names)
 
     def _set(self, anchor: str, names: tuple[str, ...]) -> None:

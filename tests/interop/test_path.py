@@ -66,6 +66,7 @@ def test_a_uri_is_literal_and_survives_being_taken_apart(key):
     assert str(path) == f"s3://bucket/{key}"
     assert pickle.loads(pickle.dumps(path)) == path
     assert str(Path("gs://other") / path.relative_to("s3://bucket")) == f"gs://other/{key}"
+    assert not Path(str(path.relative_to("s3://bucket"))).is_absolute()
 
 
 def test_a_file_uri_is_a_local_path():
