@@ -8,8 +8,8 @@ import io
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.compression import compr
@@ -19,10 +19,15 @@ from fsspec.utils import isfilelike
 from modfs import transfer
 from modfs.errors import ConfigError, os_error
 from modfs.filesystem import ModularFileSystem
+from modfs.host import threads
 from modfs.interop.fsspec_files import Deferred, Reader, Writer
 from modfs.interop.fsspec_names import local_name, name_of, names_of, spelling, uri_of
 from modfs.interop.fsspec_queries import Queries
 from modfs.interop.fsspec_transfers import Step, plan
+
+T = TypeVar("T")
+
+_FILES_AT_ONCE = 16
 
 # Consumers pass these to any filesystem. pandas adds `anon` when it retries after a refusal.
 _IGNORED_OPTIONS = {
@@ -124,15 +129,18 @@ class ModfsFileSystem(Queries):
         wanted: dict[str, dict[int, slice]] = defaultdict(dict)
         for index, (path, start, end) in enumerate(zip(paths, starts, ends, strict=True)):
             wanted[name_of(path)][index] = slice(start, end)
-        results: dict[int, bytes | OSError] = {}
-        for name, slices in wanted.items():
+
+        def read(name: str) -> dict[int, bytes | OSError]:
+            slices = wanted[name]
             try:
                 blocks = self._read_slices(name, list(slices.values()))
-                results.update(zip(slices, blocks, strict=True))
             except OSError as error:
                 if on_error != "return":
                     raise
-                results.update(dict.fromkeys(slices, error))
+                return dict.fromkeys(slices, error)
+            return dict(zip(slices, blocks, strict=True))
+
+        results = {i: block for found in _overlapped(read, wanted) for i, block in found.items()}
         return [results[index] for index in range(len(paths))]
 
     def _read_slices(self, path: Any, slices: Sequence[slice]) -> list[bytes]:
@@ -165,18 +173,23 @@ class ModfsFileSystem(Queries):
         self._modfs.remove(uri_of(path))
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
-        gone: set[str] = set()
-        for name in sorted({match for each in names_of(path) for match in self._doomed(each)}):
-            if _has_ancestor_in(name, gone):
-                continue
+        emptied: set[str] = set()
+
+        def remove(name: str) -> None:
             try:
                 self.rm_file(name)
             except IsADirectoryError:
                 if not recursive:
                     raise
                 self._remove_tree(name, maxdepth)
-                if maxdepth is None:
-                    gone.add(name)
+                emptied.add(name)
+
+        levels: dict[int, set[str]] = defaultdict(set)
+        for each in names_of(path):
+            for name in self._doomed(each):
+                levels[name.count("/")].add(name)
+        for _, names in sorted(levels.items()):
+            list(_overlapped(remove, [n for n in names if not _has_ancestor_in(n, emptied)]))
 
     def _doomed(self, name: str) -> list[str]:
         """Only `*` makes a pattern here, so that removing `a[1].txt` twice spares `a1.txt`."""
@@ -209,13 +222,20 @@ class ModfsFileSystem(Queries):
         **_: Any,
     ) -> None:
         steps = plan(self, _each(spelling, path1), _each(spelling, path2), recursive, maxdepth)
-        callback.set_size(len(steps))
-        for step in callback.wrap(steps):
+
+        def run(step: Step) -> None:
             try:
-                self._copy(step)
+                if step.is_dir and not step.whole:
+                    self.makedirs(step.target, exist_ok=True)
+                else:
+                    self._modfs.copy(uri_of(step.source), uri_of(step.target), step.is_dir)
             except FileNotFoundError:
                 if on_error != "ignore":
                     raise
+
+        callback.set_size(len(steps))
+        for _done in _overlapped(run, steps):
+            callback.relative_update()
 
     def get(
         self,
@@ -290,12 +310,6 @@ class ModfsFileSystem(Queries):
         with self.open(source) as reader, self.open(rpath, _writing_mode(mode)) as writer:
             shutil.copyfileobj(reader, writer)
 
-    def _copy(self, step: Step) -> None:
-        if step.is_dir and step.whole:
-            self._modfs.copy(uri_of(step.source), uri_of(step.target), recursive=True)
-        else:
-            self.cp_file(step.source, step.target)
-
     def mv(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
     ) -> None:
@@ -320,6 +334,10 @@ class ModfsFileSystem(Queries):
 
     def _error(self, code: int, uri: str) -> BaseException:
         return self._modfs.host.locate(uri).explain(os_error(code))
+
+
+def _overlapped(call: Callable[[Any], T], items: Collection[Any]) -> Iterator[T]:
+    return threads.map_ordered(call, items, min(len(items), _FILES_AT_ONCE))
 
 
 def _each(convert: Any, paths: Any) -> Any:
