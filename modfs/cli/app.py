@@ -37,7 +37,7 @@ class LazyGroup(Group):
 
         close = difflib.get_close_matches(cmd_name, COMMANDS, n=1)
         cure = f"Did you mean {close[0]}?" if close else f"The commands are {', '.join(COMMANDS)}."
-        ctx.fail(f"No such command: {cmd_name}. {cure}")
+        raise click.UsageError(f"No such command: {cmd_name}. {cure}", ctx)
 
 
 @click.group(

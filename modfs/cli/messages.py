@@ -13,8 +13,8 @@ from modfs.host.uri import redact
 _CHECK_CONNECTION = "Check the endpoint and the network"
 _FREE_SPACE = "Free some space and run the command again"
 _CURES = {
-    errno.ENOENT: "Check the name with modfs ls",
-    errno.ENOTDIR: "Part of the path is a file: check it with modfs ls",
+    errno.ENOENT: "Check the spelling",
+    errno.ENOTDIR: "Check the path: part of it is a file",
     errno.EISDIR: "Name a file",
     errno.EEXIST: "Choose another name, or remove it first",
     errno.ENOTEMPTY: "Choose another name, or remove it first",

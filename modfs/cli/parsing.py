@@ -32,7 +32,8 @@ class Command(click.Command):
     """Takes `--debug` and `--stats`, so that they work before and after the command's name."""
 
     def __init__(self, *args: Any, examples: str, **settings: Any) -> None:
-        super().__init__(*args, add_help_option=False, **settings)
+        super().__init__(*args, **settings)
+        self.add_help_option = False
         self.examples = examples
         self.context_settings.update(max_content_width=100)
         short_help = [] if any("-h" in param.opts for param in self.params) else ["-h"]
@@ -69,7 +70,7 @@ class Group(Command, click.Group):
     command_class = Command
 
 
-class URIType(click.ParamType):
+class URIType(click.types.StringParamType):
     name = "uri"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
@@ -85,25 +86,21 @@ class URIType(click.ParamType):
         return complete_uri(ctx.obj, incomplete)
 
 
-class SizeType(click.ParamType):
-    """Bytes, as in `10M`. `K` and `KiB` are 1,024, and `KB` is 1,000, as in coreutils."""
+def size(text: str) -> int:
+    """Read bytes, as in `10M`. `K` and `KiB` are 1,024, and `KB` is 1,000, as in coreutils."""
+    match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgtp])(ib|i|b)?|b)?", text.strip().lower())
+    if not match:
+        raise click.BadParameter(f"{text} is not a size. Write one like 500K, 20M or 1.5G.")
+    number, unit, style = match.groups()
+    power = "kmgtp".index(unit) + 1 if unit else 0
+    count: int = round(float(number) * (1000 if style == "b" else 1024) ** power)
+    if count < 1:
+        raise click.BadParameter("it must be at least one byte.")
+    return count
 
-    name = "size"
-    _FORM = r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgtp])(ib|i|b)?|b)?"
 
-    def __init__(self, suffix: str = "") -> None:
-        self._suffix = suffix
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        match = re.fullmatch(self._FORM, value.strip().lower().removesuffix(self._suffix))
-        if not match:
-            self.fail(f"{value} is not a size. Write one like 500K, 20M or 1.5G.", param, ctx)
-        number, unit, style = match.groups()
-        power = "kmgtp".index(unit) + 1 if unit else 0
-        size: int = round(float(number) * (1000 if style == "b" else 1024) ** power)
-        if size < 1:
-            self.fail("it must be at least one byte.", param, ctx)
-        return size
+def rate(text: str) -> int:
+    return size(text.removesuffix("/s"))
 
 
 URI = URIType()

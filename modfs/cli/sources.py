@@ -29,7 +29,7 @@ def is_pattern(fs: ModularFileSystem, source: str) -> bool:
 def matches(fs: ModularFileSystem, pattern: str) -> list[str]:
     if found := fs.glob(pattern):
         return found
-    cause = "Nothing matches this pattern. Check the names with modfs ls"
+    cause = "Nothing matches this pattern. Check the spelling"
     raise NoMatchError(errno.ENOENT, cause, pattern)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from modfs.cli.parsing import URI, SizeType, dry_run_option, json_option
+from modfs.cli.parsing import URI, dry_run_option, json_option, rate
 from modfs.cli.reporting import Reporter
 from modfs.cli.session import Session
 
@@ -57,7 +57,7 @@ _OPTIONS = (
     ),
     click.option(
         "--bwlimit",
-        type=SizeType("/s"),
+        type=rate,
         metavar="RATE",
         help="Move at most RATE bytes a second, such as 20M.",
     ),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import importlib
 import os
 import signal
 from collections.abc import Iterator
@@ -55,14 +56,16 @@ def _die_with_parent() -> None:
 @contextlib.contextmanager
 def dask_cluster(address: str) -> Iterator[Executor]:
     try:
-        from distributed import Client
+        distributed = importlib.import_module("distributed")
     except ImportError as error:
         raise ConfigError(
             "--dask needs Dask. Install it with: pip install 'modfs[dask]'"
         ) from error
 
     try:
-        client = Client(address, timeout=SCHEDULER_TIMEOUT_SECONDS, set_as_default=False)
+        client = distributed.Client(
+            address, timeout=SCHEDULER_TIMEOUT_SECONDS, set_as_default=False
+        )
     except OSError as error:
         cause = "No Dask scheduler answers there. Check the address, and that it is running"
         raise OSError(errno.ECONNREFUSED, cause, address) from error

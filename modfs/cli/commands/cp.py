@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, cast
 import click
 
 from modfs import transfer
-from modfs.cli.parsing import URI, Command, SizeType
+from modfs.cli.parsing import URI, Command, size
 from modfs.cli.session import Session
 from modfs.cli.sources import expand
 from modfs.cli.transferring import run_transfer, split_destination, transfer_options
@@ -30,13 +30,14 @@ _NOT_FOR_STREAMS = ("exclude", "include", "exclude_from", "links", "jobs", "proc
 @click.option("-r", "-R", "--recursive", is_flag=True, help="Copy directories too.")
 @click.option(
     "--size-hint",
-    type=SizeType(),
+    type=size,
     help="About how much standard input holds, so that its parts are large enough.",
 )
 @transfer_options
 @click.pass_obj
 def cp(
     session: Session,
+    /,
     uris: tuple[str, ...],
     recursive: bool,
     size_hint: int | None,

@@ -31,7 +31,7 @@ from modfs.cli.transferring import run_transfer, split_destination, transfer_opt
 @glob_option
 @transfer_options
 @click.pass_obj
-def mv(session: Session, uris: tuple[str, ...], globbing: bool, **options: Any) -> None:
+def mv(session: Session, /, uris: tuple[str, ...], globbing: bool, **options: Any) -> None:
     """Move files and directories between any two schemes.
 
     A directory moves with all that it holds. A source is removed only once its copy is verified

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -47,9 +48,9 @@ class PluginsGroup(Group):
 @json_option
 @click.pass_context
 def plugins(context: click.Context, as_json: bool) -> None:
-    """List the schemes, describe one, check a store, or start a plugin.
+    """List, describe, check and create plugins.
 
-    With SCHEME, show its operations, its guarantees and the options in force.
+    Alone, it lists the schemes. With SCHEME, it shows its operations, its guarantees and the options in force.
     """
     if context.invoked_subcommand is None:
         _list(context.obj, as_json)
@@ -117,7 +118,7 @@ def _scheme_record(info: SchemeInfo) -> dict[str, Any]:
 def _scheme_lines(info: SchemeInfo) -> list[str]:
     plugin, capabilities = info.plugin, info.capabilities
     origin = f", from {plugin.distribution} {plugin.version}" if plugin.distribution else ""
-    sections = {
+    sections: dict[str, Sequence[Sequence[str]]] = {
         "Operations": list(capabilities.operations.items()),
         "Guarantees": list(capabilities.guarantees.items()),
         "Declared features": [(name,) for name in sorted(capabilities.features)] or [("none",)],

@@ -32,7 +32,7 @@ from modfs.cli.transferring import run_transfer, transfer_options
 @click.option("--quick", is_flag=True, help="Take files of equal size and time to be equal.")
 @transfer_options
 @click.pass_obj
-def sync(session: Session, src: str, dst: str, **options: Any) -> None:
+def sync(session: Session, /, src: str, dst: str, **options: Any) -> None:
     """Give DST the contents of SRC, copying only what differs.
 
     Trailing slashes do not matter. A file is skipped only if it is known to be equal. Nothing is
