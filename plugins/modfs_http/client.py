@@ -13,11 +13,12 @@ import pycurl
 
 from modfs.plugin import ConfigError, os_error
 from modfs_http.transport import Pool, Response
-from modfs_http.urls import Site, redirected
+from modfs_http.urls import Site, redirected, request_target
 
 MOST_REDIRECTS = 20
 _REDIRECTS = (301, 302, 303, 307, 308)
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+_PROXY_VARIABLES = ("http_proxy", "all_proxy", "ALL_PROXY")
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 
 
@@ -86,6 +87,9 @@ class Client:
             (pycurl.COOKIEFILE, ""),
             *((pycurl.COOKIELIST, cookie.encode()) for cookie in cookies),
         ]
+        # libcurl would put escapes in upper case. A plain proxy needs its whole URL, though.
+        if site.scheme == "https" or not any(map(os.environ.get, _PROXY_VARIABLES)):
+            options.append((pycurl.REQUEST_TARGET, request_target(url)))
         if trusted and self._netrc:
             options.append((pycurl.NETRC, pycurl.NETRC_OPTIONAL))
         return options
@@ -94,9 +98,9 @@ class Client:
 def _find_ca_bundle(configured: Path | None) -> str:
     """pycurl's wheels bring an OpenSSL that does not know where this system keeps its CAs."""
     if configured is not None:
-        if not configured.expanduser().is_file():
+        if not configured.is_file():
             raise ConfigError(f"ca_bundle names {configured}, which is not a file")
-        return str(configured.expanduser())
+        return str(configured)
     named = (os.environ.get(name) for name in _CA_VARIABLES)
     return (
         next(filter(None, named), None)

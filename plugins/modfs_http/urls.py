@@ -61,6 +61,10 @@ def parse_authority(scheme: str, authority: str) -> tuple[Site, bytes | None]:
     return site, unquote_to_bytes(user) + b":" + unquote_to_bytes(password)
 
 
+def request_target(url: str) -> str:
+    return "/" + re.sub(r"^[^/]*//[^/?]*/?", "", url)
+
+
 def redirected(url: str, location: str) -> tuple[Site, str]:
     """Give where a `Location` header, decoded as Latin-1, leads from `url`."""
     target = quote(location.partition("#")[0], _SENT_AS_TYPED, encoding="latin-1")

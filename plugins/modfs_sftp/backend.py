@@ -16,12 +16,14 @@ from modfs.plugin import (
     ConfigError,
     Entry,
     Origin,
+    Part,
     PluginError,
     Reader,
     Secret,
+    Upload,
     WriteOptions,
 )
-from modfs_sftp import durability, entries, names, writers
+from modfs_sftp import durability, entries, names, uploads, writers
 from modfs_sftp.addresses import parse_authority
 from modfs_sftp.protocol import FSYNC, HARDLINK, POSIX_RENAME
 from modfs_sftp.reading import OpenFile
@@ -130,6 +132,21 @@ class SftpBackend(Backend):
 
     def abort_writer(self, writer: writers.Writer) -> None:
         writer.abort()
+
+    def begin_upload(self, path: str, options: WriteOptions) -> str:
+        return uploads.begin(self._server, path, options)
+
+    def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
+        return uploads.store_part(self._server.session(), upload, part, source)
+
+    def confirm_parts(self, upload: Upload, parts: Sequence[Part]) -> list[Part]:
+        return uploads.confirm_parts(self._server.session(), upload, parts)
+
+    def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry | None:
+        return uploads.complete(self._server, upload, parts)
+
+    def abort_upload(self, upload: Upload) -> None:
+        uploads.abort(self._server.session(), upload)
 
     def sync_files(self, paths: Sequence[str]) -> None:
         if "durable_write" in self.features:

@@ -53,11 +53,10 @@ def find_hops(
         if len(hops) > _MOST_JUMPS + 1:
             raise ConfigError(f"ProxyJump loops, or names more than {_MOST_JUMPS} hosts")
     if known_hosts is not None:
-        hops = [dataclasses.replace(hop, known_hosts=[known_hosts.expanduser()]) for hop in hops]
+        hops = [dataclasses.replace(hop, known_hosts=[known_hosts]) for hop in hops]
     if accept_new_host_key is not None:
         hops = [dataclasses.replace(hop, accepts_new_key=accept_new_host_key) for hop in hops]
     if key_file is not None:
-        key_file = key_file.expanduser()
         if not key_file.is_file():
             raise ConfigError(f"key_file names {key_file}, which is not a file")
         hops = [dataclasses.replace(hop, key_files=[key_file, *hop.key_files]) for hop in hops]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import struct
 from enum import IntEnum
 from stat import S_IFREG, S_ISDIR, S_ISLNK, S_ISREG
 from typing import NamedTuple
@@ -73,7 +72,11 @@ def name(text: str) -> bytes:
 
 
 def changes(
-    *, owner: tuple[int, int] | None = None, mode: int | None = None, mtime: int | None = None
+    *,
+    size: int | None = None,
+    owner: tuple[int, int] | None = None,
+    mode: int | None = None,
+    mtime: int | None = None,
 ) -> bytes:
     """Encode the attributes to set."""
     flags, fields = 0, []
@@ -83,7 +86,8 @@ def changes(
         flags, fields = flags | 0x4, [*fields, mode]
     if mtime is not None:
         flags, fields = flags | 0x8, [*fields, mtime, mtime]
-    return struct.pack(f">{1 + len(fields)}I", flags, *fields)
+    head = uint32(flags) if size is None else uint32(flags | 0x1) + uint64(size)
+    return head + b"".join(map(uint32, fields))
 
 
 class Status(NamedTuple):

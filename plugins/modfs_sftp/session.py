@@ -14,7 +14,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from modfs.plugin import os_error, retryable
 from modfs_sftp.protocol import (
@@ -37,6 +37,8 @@ _SAFE_BLOCK_SIZE = 32_768
 _LARGEST_BLOCK_SIZE = 7 * 32_768
 _LARGEST_REPLY = 2**24
 _LOST = "The connection to the server was lost"
+
+_Result = TypeVar("_Result")
 
 
 class ConnectionLostError(ConnectionResetError):
@@ -249,6 +251,13 @@ class Server:
                 if not self._session.is_open:
                     self._reconnect()
         return self._session
+
+    def persist(self, step: Callable[[Session], _Result]) -> _Result:
+        """Repeat `step` once on a new session. The host cannot replay the calls on a writer."""
+        try:
+            return step(self.session())
+        except ConnectionLostError:
+            return step(self.session())
 
     def close(self) -> None:
         self._session.close()

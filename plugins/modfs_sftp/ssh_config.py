@@ -90,9 +90,9 @@ def look_up(address: Address, config_file: Path | None) -> HostSettings:
 
 def _evaluate(address: Address, config_file: Path | None) -> dict[str, list[str]]:
     """Ask `ssh`, which alone knows all of its format. paramiko knows the common part."""
-    if config_file is not None and not config_file.expanduser().exists():
+    if config_file is not None and not config_file.exists():
         raise ConfigError(f"ssh_config names {config_file}, which does not exist")
-    file = (config_file or Path("~/.ssh/config")).expanduser()
+    file = config_file or Path.home() / ".ssh/config"
     # ssh refuses to run for a user without an account, as containers often have.
     program = shutil.which("ssh") if _account_home() else None
     if program is None:

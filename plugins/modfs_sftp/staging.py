@@ -4,102 +4,39 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import posixpath
-from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
-from modfs.plugin import SourceChangedError, UnsupportedOperationError, WriteOptions, os_error
+from modfs.plugin import SourceChangedError, WriteOptions, os_error
 from modfs_sftp import names
 from modfs_sftp.diagnosis import explained
 from modfs_sftp.durability import flush_names
+from modfs_sftp.pipeline import Pipeline
 from modfs_sftp.protocol import (
     COPY_DATA,
     CREATE,
     EXCLUSIVE,
     FSYNC,
-    NO_HANDLE,
     WRITE,
     Message,
+    RefusedError,
     Status,
     changes,
     name,
-    string,
     uint64,
 )
 from modfs_sftp.reading import read_range
-from modfs_sftp.session import ConnectionLostError, Request, Server, Session, unrepeatable
+from modfs_sftp.session import ConnectionLostError, Server, Session, unrepeatable
+from modfs_sftp.targets import Target
 
-_MOST_LINKS = 40
-_BYTES_IN_FLIGHT = 2 * 2**20
 _COPIED_AT_ONCE = 8 * 2**20
 """The server answers nothing else while it copies."""
 
 
-class Target(NamedTuple):
-    file: str
-    """The absolute path, after any links that are to be followed."""
-    status: Status | None
-
-
-def claim(session: Session, path: str, options: WriteOptions) -> Target:
-    """Find what a write would land on, and fail now if it is bound to be refused."""
-    file = "/" + path
-    for _ in range(_MOST_LINKS):
-        with explained(session, file):
-            status = session.look(file)
-        if status is None:
-            return Target(file, None)
-        if options.exclusive:
-            raise os_error(errno.EEXIST)
-        if status.is_dir:
-            raise os_error(errno.EISDIR)
-        if not status.is_link:
-            break
-        if not options.follow_link:
-            return Target(file, None)
-        text = session.call(Message.READLINK, name(file)).only_name()
-        file = posixpath.join(posixpath.dirname(file), text)
-    else:
-        raise os_error(errno.ELOOP)
-    if not status.is_file:
-        raise UnsupportedOperationError("Pipes and devices cannot be written over SFTP")
-    # A rename would not ask. A copy brings its own mode, and must update read-only mirrors.
-    if options.attributes is None and not status.mode & 0o222:
-        session.send(Message.CLOSE, session.open(file, WRITE))
-    return Target(file, status)
-
-
-class Pipeline:
-    """Writes to one handle, without waiting for each reply."""
-
-    def __init__(self, session: Session, handle: bytes, offset: int) -> None:
-        self.session = session
-        self.handle = handle
-        self.offset = offset
-        self.unconfirmed: deque[tuple[int, bytes, Request]] = deque()
-
-    def send(self, block: bytes) -> None:
-        request = self.session.send(Message.WRITE, self.handle, uint64(self.offset), string(block))
-        self.unconfirmed.append((self.offset, block, request))
-        self.offset += len(block)
-
-    def make_room(self) -> None:
-        self.drain(_BYTES_IN_FLIGHT // self.session.block_size)
-
-    def drain(self, down_to: int = 0) -> None:
-        # A refused write stays first in line, so that nothing later can succeed around its hole.
-        while len(self.unconfirmed) > down_to:
-            self.unconfirmed[0][2].result()
-            self.unconfirmed.popleft()
-
-    def close(self) -> Request | None:
-        handle, self.handle = self.handle, NO_HANDLE
-        return self.session.send(Message.CLOSE, handle) if handle != NO_HANDLE else None
-
-
 class StagedFile:
-    def __init__(self, server: Server, target: Target, options: WriteOptions) -> None:
+    def __init__(
+        self, server: Server, target: Target, options: WriteOptions, stored: int | None = None
+    ) -> None:
+        """Create the file or, given the number of bytes that are `stored` in it, take it over."""
         self._server = server
         self._target = target
         self._options = options
@@ -109,15 +46,10 @@ class StagedFile:
         self._mode = options.attributes.mode if options.attributes else None
         if self._mode is None and target.status is not None:
             self._mode = target.status.mode & 0o777
-        session = server.session()
-        with explained(session, target.file):
-            if options.write_id:
-                session.send(Message.REMOVE, name(self.name))  # What an earlier attempt left.
-            # Private until its final mode is set. A plain new file leaves that to the umask.
-            mode = None if self._mode is None else 0o600
-            self._pipeline = Pipeline(
-                session, session.open(self.name, WRITE | CREATE | EXCLUSIVE, mode), 0
-            )
+        if stored is None:
+            self._pipeline = server.persist(self._create)
+        else:
+            self._pipeline = self._take_over(server.session(), stored)
 
     def write(self, data: bytes | memoryview) -> None:
         if self._is_prepared:
@@ -171,12 +103,36 @@ class StagedFile:
             elif (now := session.look(file)) is None or now != self.final_status:
                 raise
         if durable:
-            flush_names(session, [file])
+            self._server.persist(lambda session: flush_names(session, [file]))
+
+    def release(self) -> None:
+        self._pipeline.close()
 
     def discard(self) -> None:
-        self._pipeline.close()
+        self.release()
         with contextlib.suppress(FileNotFoundError):
-            self._server.session().call(Message.REMOVE, name(self.name))
+            self._server.persist(lambda session: session.call(Message.REMOVE, name(self.name)))
+
+    def _create(self, session: Session) -> Pipeline:
+        # Private until its final mode is set. A plain new file leaves that to the umask.
+        mode = None if self._mode is None else 0o600
+        with explained(session, self._target.file):
+            try:
+                handle = session.open(self.name, WRITE | CREATE | EXCLUSIVE, mode)
+            except RefusedError:
+                if session.send(Message.REMOVE, name(self.name)).attempt() is None:
+                    raise
+                # An earlier attempt had left it.
+                handle = session.open(self.name, WRITE | CREATE | EXCLUSIVE, mode)
+        return Pipeline(session, handle, 0)
+
+    def _take_over(self, session: Session, size: int) -> Pipeline:
+        found = session.call(Message.LSTAT, name(self.name)).status().size
+        if found < size:
+            raise os_error(errno.EIO, "The temporary file has lost parts; start the copy again")
+        if found > size:
+            session.call(Message.SETSTAT, name(self.name), changes(size=size))
+        return Pipeline(session, session.open(self.name, WRITE), size)
 
     def _replace(self, session: Session) -> None:
         with explained(session, self._target.file):

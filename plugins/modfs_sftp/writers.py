@@ -9,10 +9,12 @@ from modfs.plugin import DeclinedError, Entry, SourceChangedError, WriteOptions
 from modfs_sftp.diagnosis import explained
 from modfs_sftp.durability import flush_files, flush_names
 from modfs_sftp.entries import describe
+from modfs_sftp.pipeline import Pipeline
 from modfs_sftp.protocol import APPEND, COPY_DATA, CREATE, FSYNC, WRITE, Message
 from modfs_sftp.reading import OpenFile
 from modfs_sftp.session import Server, unrepeatable
-from modfs_sftp.staging import Pipeline, StagedFile, Target, claim
+from modfs_sftp.staging import StagedFile
+from modfs_sftp.targets import Target, claim
 
 _CHUNK_SIZE = 2**20
 

@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import modfs
-from modfs.plugin import UNKNOWN_SIZE
 from modfs_http import streams
 from tests.support.http_servers import File, answer, in_turn, silence
 
@@ -116,8 +115,8 @@ def test_stat_tells_size_time_and_version_without_head(fs, server):
     assert server.bytes_sent == 1
 
 
-def test_a_file_without_a_length_has_no_size(fs, server):
-    assert fs.stat(server.serve(File(DATA, **MANNERS["no length"]))).size == UNKNOWN_SIZE
+def test_a_file_without_a_length_is_measured(fs, server):
+    assert fs.stat(server.serve(File(DATA, **MANNERS["no length"]))).size == len(DATA)
 
 
 @pytest.mark.parametrize("etag", ['W/"abc"', '"6553f100-493e0"', '"493e0-60a24181e4000"'])

@@ -53,10 +53,10 @@ def test_a_fragment_that_is_not_found_is_explained(fs, server):
         fs.read_bytes(server.serve(File(b"")) + "#sha256=00")
 
 
-@pytest.mark.parametrize("authority", ["", "127.0.0.1:port", "127.0.0.1:99999", "a b", "[::1"])
-def test_a_malformed_authority_is_refused(fs, authority):
+@pytest.mark.parametrize("address", ["", "127.0.0.1:port", "127.0.0.1:99999", "a b", "[::1"])
+def test_a_malformed_authority_is_refused(fs, address):
     with pytest.raises(modfs.InvalidURIError):
-        fs.stat(f"http://{authority}/file")
+        fs.stat(f"http://{address}/file")
 
 
 @pytest.mark.parametrize("status", [301, 302, 303, 307, 308])

@@ -1,0 +1,96 @@
+"""Writing in parts. All the state of an upload is its staged file, so any process can go on."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import secrets
+from collections.abc import Sequence
+from typing import BinaryIO
+
+from modfs.plugin import (
+    Entry,
+    Part,
+    SourceChangedError,
+    Upload,
+    WriteOptions,
+    os_error,
+    temporary_name,
+    temporary_owner,
+)
+from modfs_sftp.diagnosis import explained
+from modfs_sftp.entries import describe
+from modfs_sftp.names import beside
+from modfs_sftp.pipeline import Pipeline
+from modfs_sftp.protocol import FSYNC, WRITE, Message, name
+from modfs_sftp.session import Server, Session
+from modfs_sftp.staging import StagedFile
+from modfs_sftp.targets import claim, resolve
+
+
+def begin(server: Server, path: str, options: WriteOptions) -> str:
+    upload_id = options.write_id or secrets.token_hex(8)
+    target = claim(server.session(), path, options)
+    StagedFile(server, target, options._replace(write_id=upload_id)).release()
+    return upload_id
+
+
+def store_part(session: Session, upload: Upload, part: Part, source: BinaryIO) -> Part:
+    staged, end = _find(session, upload), part.offset + part.size
+    with explained(session, staged):
+        pipeline = Pipeline(session, session.open(staged, WRITE), part.offset)
+    try:
+        while pipeline.offset < end:
+            block = source.read(min(session.block_size, end - pipeline.offset))
+            if not block:
+                raise SourceChangedError("The source ended before its size")
+            with explained(session, staged):
+                pipeline.make_room()
+            pipeline.send(block)
+        with explained(session, staged):
+            pipeline.drain()
+            # Only a part that would outlast a crash of the server can be trusted unread.
+            is_durable = FSYNC in session.extensions
+            flush = session.send(FSYNC, pipeline.handle) if is_durable else None
+            for request in filter(None, (flush, pipeline.close())):
+                request.result()
+    finally:
+        pipeline.close()
+    return part._replace(token=_token(part) if is_durable else "")
+
+
+def confirm_parts(session: Session, upload: Upload, parts: Sequence[Part]) -> list[Part]:
+    size = session.call(Message.LSTAT, name(_find(session, upload))).status().size
+    return [
+        part for part in parts if part.token == _token(part) and part.offset + part.size <= size
+    ]
+
+
+def complete(server: Server, upload: Upload, parts: Sequence[Part]) -> Entry | None:
+    options = upload.options._replace(write_id=_checked(upload.id))
+    target = claim(server.session(), upload.path, options)
+    staged = StagedFile(server, target, options, stored=sum(part.size for part in parts))
+    try:
+        staged.publish(durable=options.durable)
+    finally:
+        staged.release()
+    return describe(upload.path, staged.final_status) if staged.final_status else None
+
+
+def abort(session: Session, upload: Upload) -> None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        session.call(Message.REMOVE, name(_find(session, upload)))
+
+
+def _token(part: Part) -> str:
+    return f"flushed-{part.offset}-{part.size}"
+
+
+def _checked(upload_id: str) -> str:
+    if temporary_owner(temporary_name(upload_id)) != upload_id:
+        raise os_error(errno.ENOENT, "No such upload")
+    return upload_id
+
+
+def _find(session: Session, upload: Upload) -> str:
+    return beside(resolve(session, upload.path, upload.options).file, _checked(upload.id))
