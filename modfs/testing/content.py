@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import random
-from typing import Any
+from typing import Any, BinaryIO
 
 
 def noise(size: int, seed: int = 0) -> bytes:
@@ -21,21 +21,26 @@ class InterruptedWorkError(Exception):
     """Stands for a failure in the user's code."""
 
 
-class BreakingSource(io.BytesIO):
-    """Gives the first half of its bytes, then fails like a broken disk."""
+def breaking_source(data: bytes) -> BinaryIO:
+    """Give a source that yields half of `data`, then fails like a broken disk."""
+    return io.BufferedReader(_BreakingFile(data))
 
+
+class _BreakingFile(io.RawIOBase):
     def __init__(self, data: bytes) -> None:
-        super().__init__(data)
+        self._data = io.BytesIO(data)
         self._limit = len(data) // 2
 
-    def read(self, size: int | None = -1, /) -> bytes:
-        if size is None or size < 0 or self.tell() + size > self._limit:
-            raise OSError("The source broke half-way")
-        return super().read(size)
+    def readable(self) -> bool:
+        return True
 
-    read1 = read
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        return self._data.seek(offset, whence)
 
     def readinto(self, buffer: Any, /) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+        if (left := self._limit - self._data.tell()) <= 0:
+            raise OSError("The source broke half-way")
+        return self._data.readinto(memoryview(buffer)[:left])

@@ -137,6 +137,8 @@ class TranslatesNewlines(FiveMethods):
 
 
 class Streaming(FiveMethods):
+    features = frozenset({"atomic_write"})
+
     def open_writer(self, path, options):
         return path, []
 
@@ -148,8 +150,6 @@ class Streaming(FiveMethods):
 
     def abort_writer(self, writer):
         pass
-
-    features = frozenset({"atomic_write"})
 
 
 @caught_by("writing.abort_changes_nothing.existing_file")
@@ -172,8 +172,8 @@ class DeletesByPrefix(FiveMethods):
 
 
 @caught_by("situations.read_bytes.absent")
-class AbsentReadsAsEmpty(FiveMethods):
-    def _find(self, path):
+class AbsentReadsAsEmpty(Rich):
+    def read_file(self, path):
         return self.files.get(path, (Entry(path), b""))
 
 
@@ -232,13 +232,10 @@ class FalseAtomicWrite(FiveMethods):
 
 @caught_by("concurrency.a_file_is_whole_at_every_moment_of_a_write")
 class TornWhileItWrites(Rich):
-    def write(self, path, source, options):
-        data = source.read()
-        self._publish(path, data[: len(data) // 2], options._replace(crc32=None))
+    def _publish(self, path, data, options):
+        super()._publish(path, data[: len(data) // 2], options._replace(crc32=None))
         time.sleep(0.1)
-        return self._publish(path, data, options)
-
-    part_limits = FiveMethods.part_limits
+        return super()._publish(path, data, options)
 
 
 @caught_by("guarantees.sync_stores_all_so_far_for_another_client")
@@ -285,7 +282,7 @@ class FalseKeepsAttributes(Rich):
 
 
 @caught_by("guarantees.a_version_changes_with_every_edit")
-class VersionIsTheSize(FiveMethods):
+class VersionIsTheSize(Rich):
     def stat(self, path):
         entry = super().stat(path)
         return entry._replace(version=str(entry.size))

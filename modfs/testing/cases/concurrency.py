@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ cases = Group("concurrency")
 THREADS = 6
 DATA = noise(THREADS * 40_000)
 CHILD_SECONDS = 60
+WATCH_SECONDS = 0.1
 
 _Result = TypeVar("_Result")
 
@@ -85,18 +87,28 @@ def a_target_is_whole_at_every_moment_of_a_rename(box: Sandbox) -> None:
 
 
 def _watch(box: Sandbox, replace: Callable[[bytes], object]) -> None:
-    """Read `file` from another client for as long as it is being replaced."""
-    contents = [noise(100_000 + number, number) for number in range(6)]
+    """Look at `file` from another client for as long as it is being replaced."""
+    contents = [noise(300_000 + number, number) for number in range(2)]
     box.given({"file": contents[0]})
-    reader, uri = box.other_fs, box.uri("file")
-    reader.read_bytes(uri)
+    uri, path, stat = box.uri("file"), box.path("file"), box.other_mount.native["stat"]
+    box.other_fs.read_bytes(uri)
+
+    def keep_replacing() -> None:
+        deadline = time.monotonic() + WATCH_SECONDS
+        while time.monotonic() < deadline:
+            for data in reversed(contents):
+                replace(data)
+
     with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(lambda: [replace(data) for data in contents[1:]])
+        writing = pool.submit(keep_replacing)
         while not writing.done():
+            for _ in range(4):
+                size = stat(path).size
+                expect(size in map(len, contents), f"another client saw a file of {size} bytes")
             with contextlib.suppress(SourceChangedError):
-                expect(reader.read_bytes(uri) in contents, "another client read a partial file")
+                expect(box.other_fs.read_bytes(uri) in contents, "another client read a mixture")
         writing.result()
-    expect_equal(reader.read_bytes(uri), contents[-1], "the last content")
+    box.expect_tree({"file": contents[0]})
 
 
 @cases.case("exclusive_write")

@@ -10,7 +10,7 @@ import zlib
 from modfs.errors import SourceChangedError, UnsupportedOperationError
 from modfs.plugin import Attributes, WriteOptions
 from modfs.testing.case import Group, NotApplicableError
-from modfs.testing.content import NEW, OLD, BreakingSource, noise
+from modfs.testing.content import NEW, OLD, breaking_source, noise
 from modfs.testing.expect import expect, expect_equal, expect_error
 from modfs.testing.sandbox import Sandbox, Tree
 
@@ -24,9 +24,12 @@ ATTRIBUTES = Attributes(mtime_ns=1_600_000_000 * 10**9, mode=0o750)
 @cases.case("write", each=BEFORE)
 def a_source_that_breaks_changes_nothing(box: Sandbox, before: Tree) -> None:
     box.given(before, shared=True)
-    data = noise(3 * 2**20)
+    # The host may shield a plugin by spooling, so a claim is put to the plugin itself.
+    claims = box.has("atomic_write") and box.has("native:write")
+    write = box.mount.native["write"] if claims else box.mount.writable.write
+    size = min(3 * 2**20, box.mount.part_limits.preferred_size)
     with expect_error(OSError, "a write whose source breaks"):
-        box.mount.writable.write(box.path("file"), BreakingSource(data), WriteOptions(len(data)))
+        write(box.path("file"), breaking_source(bytes(size)), WriteOptions(size))
     box.expect_tree(before)
 
 
