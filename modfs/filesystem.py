@@ -249,7 +249,8 @@ class ModularFileSystem:
         """Give the sorted URIs that match `*`, `?`, `[]` and `**`."""
         from modfs.host import patterns
 
-        return patterns.glob(self.host, uris.as_text(pattern))
+        entries = patterns.matching_entries(self.host, uris.as_text(pattern))
+        return list(dict.fromkeys(entry.path for entry in entries))
 
     def join(self, uri: URILike, *names: str) -> str:
         """Put literal names below a URI. A name never replaces what comes before it."""

@@ -18,6 +18,9 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        # Google's clients ask a metadata address where they run, even when they are anonymous.
+        patch.setenv("NO_GCE_CHECK", "true")
+        patch.setenv("GCSFS_NO_TELEMETRY", "true")
         patch.setenv("AWS_CONFIG_FILE", str(home / "aws-config"))
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(home / "aws-credentials"))
         # A test that forgets its endpoint meets a closed loopback port, not AWS.

@@ -16,22 +16,26 @@ _MAGIC = re.compile(r"[*?[]")
 _ROOT = re.compile(rf"{uris.SCHEME.pattern}://[^/]*")
 
 
-def glob(host: Host, pattern: str) -> list[str]:
+def matching_entries(host: Host, pattern: str) -> list[Entry]:
+    """Give the matches sorted by URI, as users see them."""
     root = _ROOT.match(pattern)
     magic = _MAGIC.search(pattern, root.end() if root else 0)
     if magic is None:
-        return [pattern] if trees.look(host.locate(pattern)) else []
+        entry = trees.look(host.locate(pattern))
+        return [entry._replace(path=pattern, size=max(0, entry.size))] if entry else []
     cut = pattern.rfind("/", 0, magic.start()) + 1
     base = host.locate(pattern[:cut] or "./")
     rest = pattern[cut:]
     if uris.is_quoted(pattern):
         rest = re.sub(r"(%[0-9A-Fa-f]{2})+", _unquoted_literal, rest)
-    found = {
-        trees.for_user(base, entry).path
+    found = [
+        trees.for_user(base, entry)
         for entry in _matches(base, rest.removesuffix("/").split("/"))
         if entry.is_dir or not rest.endswith("/")
-    }
-    return sorted(found if cut else map(_without_dot, found))
+    ]
+    if not cut:
+        found = [entry._replace(path=_without_dot(entry.path)) for entry in found]
+    return sorted(found, key=lambda entry: (entry.path, entry.is_dir))
 
 
 def _unquoted_literal(quoted: re.Match[str]) -> str:

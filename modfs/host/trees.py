@@ -147,8 +147,8 @@ def rmtree(top: Location) -> None:
 
 def _refuse_dangerous_top(top: Location) -> None:
     name = top.path.removesuffix("/")
-    if name.rpartition("/")[2] == "..":
-        raise os_error(errno.EINVAL, "Refusing to remove '..': name the directory itself")
+    if top.uri.rstrip("/").rpartition("/")[2] in (".", "..") or name.endswith("/.."):
+        raise os_error(errno.EINVAL, "Refusing to remove '.' or '..': name the directory itself")
     if not name and top.mount.scheme == uris.LOCAL_SCHEME:
         raise os_error(errno.EBUSY, "Refusing to remove the root directory")
     if top.mount.filesystem.stat(name).link is not None:

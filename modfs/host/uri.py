@@ -17,7 +17,7 @@ _AFTER_SCHEME = re.compile(r"([^/?#]*)/?(.*)", re.DOTALL)
 _PASSWORD = re.compile(r"(://[^/:]*:)[^/]*@")
 _SECRET_WORDS = r"secret|passw|passphrase|pwd|token|credential|signature|connection_string"
 _SECRET_NAME = re.compile(rf"{_SECRET_WORDS}|(?:^|[_-]|api)key$|^sig$|^auth$", re.IGNORECASE)
-_QUERY_PAIR = re.compile(r"(?<=[?&])([^=&?/]+)=[^&#\s]+")
+_QUERY_PAIR = re.compile(r"(?<=[?&])([^=&?/]+)=[^&#\s]*[^&#\s:,;'\")]")
 
 
 class HasURI(Protocol):
