@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from modfs.plugin import ConfigError, os_error, retryable
 from modfs_fsspec import instances, packages
-from modfs_fsspec.errors import connection_code, status_error
+from modfs_fsspec.errors import connection_error, status_error
 from modfs_fsspec.objects import CONNECT_SECONDS
 
 _CONDITION_CODES = ("BlobAlreadyExists", "ConditionNotMet", "InvalidBlockList", "InvalidRange")
@@ -99,8 +98,4 @@ class Container:
             return status_error(status, f"Azure answered {code or 'with an error'} (HTTP {status})")
         if isinstance(error, ClientAuthenticationError):
             return os_error(errno.EACCES, "No usable Azure credentials. Log in, or configure a key")
-        detail = re.sub(r"\?\S+", "", str(error)).partition("\n")[0]
-        message = f"The connection to {self._service.primary_hostname} failed: {detail}"
-        if "CERTIFICATE_VERIFY_FAILED" in detail:
-            return os_error(errno.EIO, message)
-        return retryable(os_error(connection_code(error), message))
+        return connection_error(self._service.primary_hostname, error.inner_exception or error)

@@ -33,15 +33,19 @@ def status_error(status: int, message: str) -> OSError:
     return error
 
 
-def connection_code(error: BaseException) -> int:
-    """Give the `errno` of a failed connection, from the innermost of the errors that wrap it."""
-    while reason := error.__cause__ or error.__context__:
-        error = reason
-    if isinstance(error, TimeoutError):
-        return errno.ETIMEDOUT
-    # Never the code itself: that of a failed name lookup could be read as "not found".
-    refused = isinstance(error, ConnectionRefusedError)
-    return errno.ECONNREFUSED if refused else errno.ECONNABORTED
+def connection_error(host: str | None, error: BaseException) -> OSError:
+    """Describe a failed exchange by its root cause, since the errors around that quote URLs."""
+    cause: BaseException | None = error
+    while cause and type(cause).__module__ not in ("builtins", "socket", "ssl"):
+        cause = cause.__cause__ or cause.__context__
+    detail = str(cause) if isinstance(cause, OSError) else type(error).__name__
+    message = f"The connection to {host} failed: {detail}"
+    if type(cause).__name__ == "SSLCertVerificationError":
+        return os_error(errno.EIO, message)
+    if isinstance(cause, TimeoutError):
+        return retryable(os_error(errno.ETIMEDOUT, message))
+    refused = isinstance(cause, ConnectionRefusedError)
+    return retryable(os_error(errno.ECONNREFUSED if refused else errno.ECONNABORTED, message))
 
 
 @contextlib.contextmanager

@@ -111,7 +111,7 @@ class FtpBackend(Backend):
     def delete(self, path: str) -> None:
         try:
             self._command("DELE", path)
-        except (PermissionError, RefusedError):
+        except PermissionError:
             if self._facts(path).kind == "dir":
                 raise os_error(errno.EISDIR) from None
             raise

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from modfs.plugin import os_error, retryable
-from modfs_fsspec.errors import connection_code
+from modfs_fsspec.errors import connection_error
 
 _CONNECT_SECONDS = 5
 _FAILURES = (ftplib.Error, EOFError, ConnectionError, TimeoutError, ssl.SSLError, UnicodeError)
@@ -30,7 +30,7 @@ _PHRASES = (
 )
 
 
-class RefusedError(OSError):
+class RefusedError(PermissionError):
     """The server refused a command without saying why."""
 
 
@@ -119,12 +119,14 @@ class Session:
         if isinstance(error, UnicodeError):
             message = f"A name is not {self._encoding}. Set the option encoding"
             return os_error(errno.EILSEQ, message)
-        detail = _one_line(error) or "the server hung up"
-        message = f"The connection to {self._login.host} failed: {detail}"
-        if isinstance(error, ssl.SSLCertVerificationError | socket.gaierror):
-            return os_error(errno.EIO, message)
-        code = connection_code(error)
-        return retryable(os_error(code, message)) if repeatable else os_error(code, message)
+        if isinstance(error, ftplib.Error):
+            failure = os_error(errno.EIO, f"The server answered: {_one_line(error)}")
+            retryable(failure)
+        else:
+            failure = connection_error(self._login.host, error)
+        if not repeatable:
+            vars(failure).pop("retryable", None)
+        return failure
 
 
 def _one_line(reply: object) -> str:

@@ -14,7 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from modfs.plugin import ConfigError, os_error, retryable
 from modfs_fsspec import packages
-from modfs_fsspec.errors import connection_code, status_error
+from modfs_fsspec.errors import connection_error, status_error
 from modfs_fsspec.objects import CONNECT_SECONDS
 
 
@@ -114,8 +114,7 @@ class GcsClient:
                 status = response.status_code
                 content = response.raw.read(decode_content=not raw or status >= 300)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            # Its text holds the URL, which for an upload is a credential.
-            raise self._network_error(error) from None
+            raise connection_error(urlsplit(self.endpoint).hostname, error) from None
         reply = Reply(status, response.headers, content)
         if status < 300 or status in accept:
             return reply
@@ -139,17 +138,6 @@ class GcsClient:
                 message = "The Google credentials were refused. Log in again, or check `token`"
                 raise os_error(errno.EACCES, message) from error
         return headers
-
-    def _network_error(self, error: BaseException) -> OSError:
-        import ssl
-
-        while reason := error.__cause__ or error.__context__:
-            error = reason
-        detail = str(error) if isinstance(error, OSError) else type(error).__name__
-        message = f"The connection to {urlsplit(self.endpoint).hostname} failed: {detail}"
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return os_error(errno.EIO, message)
-        return retryable(os_error(connection_code(error), message))
 
 
 def _find_credentials(token: str | None, project: str | None) -> Any:

@@ -183,7 +183,7 @@ class _Faithful(_Observed):
         if self.command == "GET" and not name:
             return self.list_page(bucket)
         if route.startswith("/upload/"):
-            name = json.loads(re.search(rb"\{.*\}", self.body)[0])["name"]
+            name = self.query.get("name") or json.loads(re.search(rb"\{.*\}", self.body)[0])["name"]
         pinned = self.query.get("generation") or self.query.get("sourceGeneration")
         if pinned and pinned != self.generation(*names[0]):
             return self.answer(404)
