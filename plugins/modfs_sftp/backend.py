@@ -41,7 +41,9 @@ class SftpBackend(Backend):
     """Files on an SSH server."""
 
     api = (1, 0)
-    features = frozenset({"append_in_place", "real_directories", *_NEEDED_EXTENSIONS})
+    features = frozenset(
+        {"append_in_place", "keeps_attributes", "real_directories", *_NEEDED_EXTENSIONS}
+    )
     max_concurrency = 32
 
     def __init__(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import secrets
+import zlib
 from collections.abc import Sequence
 from typing import BinaryIO
 
@@ -22,10 +23,13 @@ from modfs_sftp.diagnosis import explained
 from modfs_sftp.entries import describe
 from modfs_sftp.names import beside
 from modfs_sftp.pipeline import Pipeline
-from modfs_sftp.protocol import FSYNC, WRITE, Message, name
+from modfs_sftp.protocol import FSYNC, READ, WRITE, Message, name
+from modfs_sftp.reading import read_range
 from modfs_sftp.session import Server, Session
 from modfs_sftp.staging import StagedFile
 from modfs_sftp.targets import claim, resolve
+
+_READ_AT_ONCE = 8 * 2**20
 
 
 def begin(server: Server, path: str, options: WriteOptions) -> str:
@@ -60,10 +64,14 @@ def store_part(session: Session, upload: Upload, part: Part, source: BinaryIO) -
 
 
 def confirm_parts(session: Session, upload: Upload, parts: Sequence[Part]) -> list[Part]:
-    size = session.call(Message.LSTAT, name(_find(session, upload))).status().size
-    return [
-        part for part in parts if part.token == _token(part) and part.offset + part.size <= size
-    ]
+    with session.opened(_find(session, upload), READ) as handle:
+        size = session.call(Message.FSTAT, handle).status().size
+        return [
+            part
+            for part in parts
+            if part.offset + part.size <= size
+            and (part.token == _token(part) or part.crc32 == _read_back(session, handle, part))
+        ]
 
 
 def complete(server: Server, upload: Upload, parts: Sequence[Part]) -> Entry | None:
@@ -84,6 +92,15 @@ def abort(session: Session, upload: Upload) -> None:
 
 def _token(part: Part) -> str:
     return f"flushed-{part.offset}-{part.size}"
+
+
+def _read_back(session: Session, handle: bytes, part: Part) -> int:
+    crc32, end = 0, part.offset + part.size
+    for start in range(part.offset, end, _READ_AT_ONCE):
+        crc32 = zlib.crc32(
+            read_range(session, handle, start, min(_READ_AT_ONCE, end - start)), crc32
+        )
+    return crc32
 
 
 def _checked(upload_id: str) -> str:
