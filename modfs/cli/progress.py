@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Callable
+from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
 from modfs.cli.output import Output
@@ -77,12 +77,12 @@ class ProgressDisplay:
         self._output = output
         self._draws = may_draw and output.can_redraw
         self._draw: Callable[[Status], str] | None = None
-        self._started = time.monotonic()
+        self._started = monotonic()
         self._meter = Meter(self._started)
         self._due = FIRST_DRAWING_SECONDS if self._draws else FIRST_LOG_LINE_SECONDS
 
     def update(self, progress: Progress) -> None:
-        now = time.monotonic()
+        now = monotonic()
         self._meter.record(now, progress)
         elapsed = now - self._started
         if elapsed < self._due:

@@ -67,7 +67,9 @@ _OPTIONS = (
         metavar="N",
         help="Move the bytes in N worker processes.",
     ),
-    click.option("--dask", metavar="ADDRESS", help="Move the bytes on a Dask cluster's workers."),
+    click.option(
+        "--dask", type=URI, metavar="ADDRESS", help="Move the bytes on a Dask cluster's workers."
+    ),
     click.option("-q", "--quiet", is_flag=True, help="Report failures only."),
     click.option("-v", "--verbose", is_flag=True, help="Print each action and its reason."),
     json_option,
@@ -97,7 +99,7 @@ def run_transfer(
     style = {name: options.pop(name) for name in ("as_json", "quiet", "verbose")}
     reporter = Reporter(session, verb, dry_run=options["dry_run"], **style)
     processes, dask = options.pop("processes"), options.pop("dask")
-    if processes and dask is not None:
+    if processes and dask:
         raise click.UsageError("Choose one of --processes and --dask")
     given = {name: value for name, value in options.items() if value not in (None, ())}
 
@@ -113,7 +115,7 @@ def run_transfer(
 def _executor(
     processes: int | None, dask: str | None
 ) -> contextlib.AbstractContextManager[Executor | None]:
-    if not processes and dask is None:
+    if not processes and not dask:
         return contextlib.nullcontext()
     from modfs.cli import workers
 

@@ -12,8 +12,8 @@ from modfs.cli import progress
 from tests.cli.running import TREE, contents, fill
 
 
-def counts(copied=0, skipped=0, deleted=0, failed=0, bytes=0):
-    return dict(copied=copied, skipped=skipped, deleted=deleted, failed=failed, bytes=bytes)
+def counts(**nonzero):
+    return dict.fromkeys(("copied", "skipped", "deleted", "failed", "bytes"), 0) | nonzero
 
 
 @pytest.fixture(autouse=True)

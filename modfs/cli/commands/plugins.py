@@ -50,7 +50,8 @@ class PluginsGroup(Group):
 def plugins(context: click.Context, as_json: bool) -> None:
     """List, describe, check and create plugins.
 
-    Alone, it lists the schemes. With SCHEME, it shows its operations, its guarantees and the options in force.
+    Alone, it lists the schemes. With SCHEME, it shows its operations, its guarantees and the
+    options in force.
     """
     if context.invoked_subcommand is None:
         _list(context.obj, as_json)
