@@ -111,7 +111,7 @@ def explain(refusal: Refusal, bucket: str, *, anonymous: bool = False) -> OSErro
     if status in (429, 503) or code in _THROTTLED:
         return retryable(os_error(errno.EBUSY, f"The store is overloaded ({said})"), throttled=True)
     if status >= 500 or status in (200, 408) or code in _PASSING:
-        return retryable(os_error(errno.EIO, f"The store failed ({said})"))
+        return retryable(os_error(errno.EIO, f"The store failed ({said}); try again later"))
     if status in (401, 403) or code == "AccessDenied":
         cure = "use credentials" if anonymous else "check what the credentials are allowed to do"
         return os_error(errno.EACCES, f"Permission denied ({said}); {cure}")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import errno
+import functools
 import io
 import os
 import ssl
@@ -21,7 +22,8 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import s3fs
-from botocore import exceptions, xform_name
+from aiobotocore.session import AioSession
+from botocore import exceptions, loaders, xform_name
 from botocore.parsers import ResponseParserError
 
 from modfs.plugin import ConfigError, os_error
@@ -79,12 +81,12 @@ class S3fsTransport:
             raise
 
     def send(self, request: Request, patience: float) -> Response:
-        try:
-            return self._run(self._exchange(request, patience))
-        except Exception:
-            if isinstance(request.body, Stream) and request.body.failure:
-                raise request.body.failure from None
-            raise
+        outcome = self._run(self._exchange(request, patience))
+        if isinstance(outcome, Response):
+            return outcome
+        if isinstance(request.body, Stream) and request.body.failure:
+            raise request.body.failure
+        raise outcome
 
     def close(self) -> None:
         self._finalizer()
@@ -100,13 +102,15 @@ class S3fsTransport:
         settings = self._settings
         key, secret, token = settings.keys or (None, None, None)
         style = {"addressing_style": settings.addressing_style} if settings.addressing_style else {}
+        session = AioSession(profile=settings.profile)
+        session.register_component("data_loader", _models(os.environ.get("AWS_DATA_PATH")))
         filesystem = s3fs.S3FileSystem(
             anon=settings.anonymous,
             endpoint_url=settings.endpoint_url,
             key=key,
             secret=secret,
             token=token,
-            profile=settings.profile,
+            session=session,
             client_kwargs={"region_name": settings.region, "verify": settings.ca_bundle},
             config_kwargs={
                 "connect_timeout": settings.connect_timeout,
@@ -133,7 +137,8 @@ class S3fsTransport:
         client.meta.events.register("after-call.s3", _keep_reply)
         return client
 
-    async def _exchange(self, request: Request, patience: float) -> Response:
+    async def _exchange(self, request: Request, patience: float) -> Response | Exception:
+        """Give a failure as a value: asyncio would replace a `TimeoutError` with a bare copy."""
         exchange = _Exchange(request, patience)
         _current.set(exchange)
         target = {} if request.key is None else {"Key": request.key}
@@ -149,7 +154,7 @@ class S3fsTransport:
                 exchange.watchdog.reschedule(None)
                 return await _receive(exchange.reply, result.get("Body"), request.into)
         except Exception as error:
-            raise _translate(error, self._host, sent=exchange.sent) from None
+            return _translate(error, self._host, sent=exchange.sent)
 
 
 class _Body(io.RawIOBase):
@@ -190,6 +195,12 @@ class _Body(io.RawIOBase):
     def _note_progress(self) -> None:
         if self._exchange.sent and self._exchange.watchdog.when() is not None:
             self._exchange.note_progress()
+
+
+@functools.cache
+def _models(search_path: str | None) -> Any:
+    """Buckets share botocore's parsed service models, which are most of a client's cost."""
+    return loaders.create_loader(search_path)
 
 
 def _fill_in(params: dict[str, Any], model: Any, context: dict[str, Any], **_: Any) -> None:

@@ -17,6 +17,7 @@ import pytest
 import modfs_s3.bucket
 import modfs_s3.direct
 from modfs import ConfigError, InvalidURIError
+from modfs.plugin import WriteOptions
 from modfs_s3 import S3Backend
 from modfs_s3.transport import Response
 from tests.support.fault_proxy import FaultProxy
@@ -87,10 +88,10 @@ def test_bad_credentials_are_named_with_the_cure(connect, minio, root, options, 
     assert_all_fail([*every_call(fs, root), lambda: fs.exists(f"{root}/a")], PermissionError, words)
 
 
-def test_a_refused_head_is_explained_by_a_get(connect, proxy, root):
+def test_a_refused_head_is_explained_by_a_get(backend, proxy):
     proxy.inject("403", times=2)
     with pytest.raises(PermissionError, match="AccessDenied"):
-        connect(proxy.options).stat(f"{root}/a")
+        backend.stat("a")
     assert proxy.operations() == ["HeadObject", "GetObject"]
 
 
@@ -332,6 +333,15 @@ def test_a_silent_endpoint_gets_one_request_and_one_probe(fs, root, proxy, monke
     proxy.inject("stall", times=9)
     assert_all_fail([lambda: fs.listdir(root)], TimeoutError, "no answer in time")
     assert proxy.operations() == ["ListObjectsV2", "HeadObject"]
+
+
+def test_an_upload_that_nobody_takes_times_out(minio, transport, tmp_path):
+    (tmp_path / "large").write_bytes(bytes(2**25))
+    with dead_endpoint(listening=True) as endpoint, open(tmp_path / "large", "rb") as source:
+        options = {**minio.options, "endpoint_url": endpoint, "timeout": 0.5}
+        backend = S3Backend("bucket", **options, transport=transport)
+        with pytest.raises(TimeoutError, match="no answer in time"):
+            backend.write("a", source, WriteOptions(size=2**25))
 
 
 def test_a_store_that_is_slow_to_list_is_not_taken_for_dead(fs, root, proxy, monkeypatch):

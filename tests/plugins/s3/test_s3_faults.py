@@ -140,7 +140,7 @@ def test_a_conflict_between_conditional_writes_is_retried(fs, root, proxy, minio
 )
 def test_a_reply_that_is_no_listing_is_an_error_and_not_an_absence(connect, root, proxy, reply):
     proxy.inject(lambda _: reply, "ListObjectsV2", times=ALWAYS)
-    with pytest.raises(OSError, match=r"check \w+") as raised:
+    with pytest.raises(OSError, match=r"check|try again") as raised:
         connect(proxy.options, retries=0).listdir(root)
     assert not isinstance(raised.value, FileNotFoundError)
 
