@@ -92,6 +92,7 @@ class AzureBackend(Backend):
             "anon": anon,
         }
         self._container = connect(named["container"], options, timeout, self.max_concurrency)
+        self._aborted: set[str] = set()
         if named["account"] not in (None, self._container.client.account_name):
             raise InvalidURIError("The URI names another account than the connection string does")
 
@@ -139,6 +140,7 @@ class AzureBackend(Backend):
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry:
         if (options.size or 0) > self.part_limits.preferred_size:
             return self._write_blocks(path, source, options)
+        _check_new_name(path)
         data = objects.read_checked(source, options.size or 0, options.crc32)
         md5 = hashlib.md5(data, usedforsecurity=False).digest()
         return self._publish(
@@ -151,20 +153,26 @@ class AzureBackend(Backend):
         )
 
     def begin_upload(self, path: str, options: WriteOptions) -> str:
-        if flaw := _flaw(path):
-            raise flaw
+        _check_new_name(path)
         return secrets.token_hex(12)
 
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
         return self._stage(upload, part, objects.read_checked(source, part.size, part.crc32))
 
     def confirm_parts(self, upload: Upload, parts: Sequence[Part]) -> Iterable[Part]:
+        self._require_live(upload)
         with self._container.translated():
             _, staged = self._blob(upload.path).get_block_list("uncommitted")
         sizes = {block.id: block.size for block in staged}
-        return [part for part in parts if sizes.get(part.token) == part.size]
+        return [
+            part
+            for part in parts
+            if part.token.startswith(_block_stem(upload, part))
+            and sizes.get(part.token) == part.size
+        ]
 
     def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry:
+        self._require_live(upload)
         # Committed blocks count too, so this can be repeated after a lost reply.
         blocks = [part.token for part in parts]
         return self._publish(
@@ -175,6 +183,7 @@ class AzureBackend(Backend):
 
     def abort_upload(self, upload: Upload) -> None:
         """Azure has no call for this. It drops the blocks at the next write, or after a week."""
+        self._aborted.add(upload.id)
 
     def delete(self, path: str) -> None:
         try:
@@ -202,6 +211,10 @@ class AzureBackend(Backend):
             raise flaw
         return self._container.client.get_blob_client(path)
 
+    def _require_live(self, upload: Upload) -> None:
+        if upload.id in self._aborted:
+            raise os_error(errno.ENOENT, "The upload was aborted")
+
     def _properties(self, path: str) -> Any:
         with self._container.translated():
             return self._blob(path).get_blob_properties()
@@ -218,7 +231,7 @@ class AzureBackend(Backend):
     def _stage(self, upload: Upload, part: Part, data: bytes) -> Part:
         md5 = hashlib.md5(data, usedforsecurity=False).digest()
         # The id is of one length always, and differs between uploads and between contents.
-        block = f"{upload.id}{part.number:06}{md5.hex()[:16]}"
+        block = _block_stem(upload, part) + md5.hex()[:16]
         with self._container.translated():
             self._blob(upload.path).stage_block(block, data, headers=_transit_check(md5))
         return part._replace(token=block)
@@ -287,10 +300,20 @@ def _flaw(path: str) -> OSError | None:
         return flaw
     if len(path) > 1024:
         return os_error(errno.ENAMETOOLONG, "Azure takes names of up to 1,024 characters")
-    if re.search(r"[\\\x00-\x1f\x7f]|\.(/|\Z)", path):
-        message = "Azure takes no backslash or control character in a name, nor a final dot"
-        return os_error(errno.EINVAL, message)
+    if re.search(r"\\|\.(/|\Z)", path):
+        return os_error(errno.EINVAL, "Azure may alter a name with a backslash or a final dot")
     return None
+
+
+def _check_new_name(path: str) -> None:
+    if flaw := _flaw(path):
+        raise flaw
+    if re.search(r"[\x00-\x1f\x7f]", path):
+        raise os_error(errno.EINVAL, "Azure's naming rules forbid control characters")
+
+
+def _block_stem(upload: Upload, part: Part) -> str:
+    return f"{upload.id}{part.number:06}"
 
 
 def _fits_header(value: str) -> bool:

@@ -67,11 +67,20 @@ class FtpBackend(Backend):
         return self._identity, posixpath.normpath("/" + path.lstrip("/"))[1:]
 
     def stat(self, path: str) -> Entry:
-        return self._facts(path).entry(path)
+        entry = self._facts(path).entry(path)
+        if entry.is_dir and path:
+            parent, _, name = path.rpartition("/")
+            return entry._replace(link=self._lister.links(_absolute(parent)).get(name))
+        return entry
 
     def list_dir(self, prefix: str) -> Iterable[Entry]:
         children = self._lister.children(_absolute(prefix))
-        return [facts.entry(prefix + name) for name, facts in children.items()]
+        entries = {name: facts.entry(prefix + name) for name, facts in children.items()}
+        if any(entry.is_dir for entry in entries.values()):
+            for name, text in self._lister.links(_absolute(prefix)).items():
+                if name in entries and entries[name].is_dir:
+                    entries[name] = entries[name]._replace(link=text)
+        return entries.values()
 
     def open_reader(self, path: str) -> Reader:
         facts = self._facts(path)
@@ -84,12 +93,10 @@ class FtpBackend(Backend):
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         try:
             data = self._retrieve(reader.entry, offset, length)
-            if self._facts(reader.entry.path) != reader.handle:
-                raise SourceChangedError()
-        except (FileNotFoundError, RefusedError):
-            if self._kind(reader.entry.path) != "file":
-                raise SourceChangedError() from None
+        except (FileNotFoundError, IsADirectoryError, RefusedError):
+            self._check_unchanged(reader)
             raise
+        self._check_unchanged(reader)
         if len(data) != length:
             raise retryable(os_error(errno.EIO, "The server sent another range than was asked"))
         return data
@@ -155,6 +162,12 @@ class FtpBackend(Backend):
             return self._facts(path).kind
         except FileNotFoundError:
             return None
+
+    def _check_unchanged(self, reader: Reader) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if self._facts(reader.entry.path) == reader.handle:
+                return
+        raise SourceChangedError()
 
     def _command(self, verb: str, path: str, *, repeatable: bool = True) -> None:
         with self._session.use(_absolute(path), repeatable=repeatable) as ftp:

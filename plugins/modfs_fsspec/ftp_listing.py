@@ -60,6 +60,19 @@ class Lister:
                 raise os_error(errno.ENOTDIR) from None
             raise
 
+    def links(self, path: str) -> dict[str, str]:
+        """Give the text of each link in a directory, as far as the server tells.
+
+        MLSD may show a link to a folder as a folder, and removing that would empty its target.
+        """
+        try:
+            lines = self._lines(path, "LIST -a")
+        except (FileNotFoundError, PermissionError, UnknownCommandError):
+            return {}
+        matches = filter(None, map(_LONG_LISTING.fullmatch, lines))
+        names = (match["name"].partition(" -> ") for match in matches if match["kind"] == "l")
+        return {name: text for name, _, text in names}
+
     def _ask(self, path: str) -> Facts:
         if self._modern:
             try:

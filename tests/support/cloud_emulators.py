@@ -91,6 +91,7 @@ class GcsEmulator:
 
         name = f"bucket-{secrets.token_hex(6)}"
         create_bucket(name, self.storage)
+        self.storage.buckets[name]["softDeletePolicy"] = {"retentionDurationSeconds": "0"}
         return name
 
     def get(self, bucket, name):
@@ -114,6 +115,8 @@ def running_gcs(*, faithful):
     from gcp_storage_emulator.storage import Storage
 
     storage = Storage(use_memory_fs=True)
+    # After each change the emulator would write out its whole index, which nothing reads.
+    storage._write_config_to_file = lambda: None
     if faithful:
         # The emulator keeps `a`, `a/` and `a//` in one file.
         storage._object_path = lambda bucket, name: f"{bucket}/{name.encode().hex()}"

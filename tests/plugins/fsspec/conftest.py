@@ -7,8 +7,6 @@ from tests.support.cloud_emulators import running_azurite, running_gcs
 def no_cloud_lookups():
     """Should a test forget its endpoint or credentials, nothing leaves this machine."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("NO_GCE_CHECK", "true")
-        patch.setenv("GCSFS_NO_TELEMETRY", "true")
         patch.setenv("STORAGE_EMULATOR_HOST", "http://127.0.0.1:9")
         patch.setenv("FETCH_RAW_TOKEN_EXPIRY", "false")
         yield

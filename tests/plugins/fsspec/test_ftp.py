@@ -62,6 +62,19 @@ def test_a_refusal_is_neither_absence_nor_an_empty_listing(connect, root, kind):
         assert isinstance(raised.value, PermissionError)
 
 
+@KINDS
+def test_removing_a_tree_spares_what_a_link_in_it_leads_to(connect, root, kind):
+    for folder in ("kept", "doomed"):
+        (root / folder).mkdir()
+    (root / "kept" / "a").write_bytes(b"a")
+    (root / "doomed" / "link").symlink_to("../kept")
+    fs, uri = connect(**kind)
+    with pytest.raises(NotADirectoryError):
+        fs.rmtree(f"{uri}/doomed/link")
+    fs.rmtree(f"{uri}/doomed")
+    assert sorted(path.name for path in root.rglob("*")) == ["a", "kept"]
+
+
 def test_a_server_without_rest_still_gives_the_right_range(connect, root):
     (root / "big").write_bytes(BIG)
     fs, uri = connect(without=["REST"])
