@@ -35,7 +35,7 @@ def complete(group: click.Command, session: Session, shell: str) -> int:
     completer = ShellComplete(group, {"obj": session}, "modfs", "")
     for item in completer.get_completions(arguments, incomplete):
         if item.type != "plain":
-            session.output.line("local\t")
+            session.output.write(b"local\t\n")
             continue
         kind, value = "open" if item.value.endswith("/") else "whole", item.value
         if incomplete.startswith("-") and "=" in incomplete and shell == "fish":

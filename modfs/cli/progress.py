@@ -41,7 +41,7 @@ class Meter:
 
     def record(self, now: float, progress: Progress) -> None:
         self._samples.append((now, progress.bytes_done, progress.files_done))
-        while len(self._samples) > 2 and now - self._samples[1][0] > _RATE_WINDOW_SECONDS:
+        while len(self._samples) > 2 and now - self._samples[1][0] >= _RATE_WINDOW_SECONDS:
             self._samples.popleft()
 
     def status(self, progress: Progress) -> Status:
