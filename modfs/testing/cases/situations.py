@@ -162,13 +162,17 @@ _add_question(
 )
 _add_question("isfile", lambda box, uri: box.fs.isfile(uri), _true_for("file"))
 
-_READS = {"file": Gives(OLD), **WANTS_A_FILE}
+_READS: dict[str, Outcome] = {"file": Gives(OLD), **WANTS_A_FILE}
 _add_question("read_bytes", lambda box, uri: box.fs.read_bytes(uri), _READS)
 _add_question("open_to_read", _read_stream, _READS)
 _add_question("open_random", _read_random, _READS)
 _add_question("open_region", _read_region, _READS)
 
-_LISTS = {"directory": Gives(["inner"]), "empty_directory": Gives([]), **WANTS_A_DIRECTORY}
+_LISTS: dict[str, Outcome] = {
+    "directory": Gives(["inner"]),
+    "empty_directory": Gives([]),
+    **WANTS_A_DIRECTORY,
+}
 _add_question("listdir", lambda box, uri: box.fs.listdir(uri), _LISTS, "list_dir")
 _add_question(
     "scandir_recursive",
