@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from modfs.errors import PluginError
+from modfs.host.layers import retry
 from modfs.host.layers.guard import Guard
 from modfs.host.options import Resolved
 from modfs.host.uri import unquote
@@ -31,7 +32,7 @@ class Instance:
         if backend_class.max_concurrency == 1:
             self._confine = self._own_thread()
             construct = self._confine({"construct": construct})["construct"]
-        self.backend: Backend = construct()
+        self.backend: Backend = retry.plain(construct, resolved.host["retries"])()
         self._operations = {
             name: operation
             for name in OPERATIONS

@@ -57,6 +57,17 @@ def test_a_store_that_never_answers_gets_no_attempt_past_the_deadline(pauses, mo
     assert clock == [12]
 
 
+def test_a_constructor_that_fails_in_passing_is_retried(pauses):
+    class Crowded(DictBackend):
+        def __init__(self, authority):
+            if not pauses:
+                raise retryable(ConnectionResetError("too many connections"))
+            super().__init__(authority)
+
+    assert filesystem_with(Crowded).listdir("demo://v") == []
+    assert len(pauses) == 1
+
+
 def test_a_chunk_of_a_stream_is_never_replayed(pauses):
     chunks = []
 

@@ -33,7 +33,7 @@ def wrap(table: Table, retries: int) -> Table:
             return _listing(operation, retries)
         if name in SOURCE_POSITION:
             return _rewinding(operation, retries, SOURCE_POSITION[name])
-        return _plain(operation, retries)
+        return plain(operation, retries)
 
     return {name: wrapped(name, operation) for name, operation in table.items()}
 
@@ -46,7 +46,7 @@ def pause(attempt: int) -> None:
     time.sleep(random.SystemRandom().uniform(longest / 2, longest))
 
 
-def _plain(operation: Callable[..., Any], retries: int) -> Callable[..., Any]:
+def plain(operation: Callable[..., Any], retries: int) -> Callable[..., Any]:
     def retrying(*args: Any) -> Any:
         started = time.monotonic()
         try:
@@ -106,7 +106,7 @@ def _listing(operation: Callable[..., Any], retries: int) -> Callable[..., Any]:
         entries = iter(operation(prefix))
         return list(itertools.islice(entries, 1)), entries
 
-    retrying_begin = _plain(begin, retries)
+    retrying_begin = plain(begin, retries)
 
     def retrying(prefix: str) -> Iterator[Any]:
         first, rest = retrying_begin(prefix)
