@@ -1,4 +1,4 @@
-"""Stopping, pacing and overlapping a transfer's work.
+"""Stopping and pacing a transfer's work.
 
 All threads here are daemons, so that a stalled request cannot hold up Ctrl-C.
 """
@@ -8,12 +8,7 @@ from __future__ import annotations
 import errno
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from typing import Generic, TypeVar
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
+from collections.abc import Callable
 
 
 class StoppedError(OSError):
@@ -68,44 +63,3 @@ def start_thread(function: Callable[[], object]) -> threading.Thread:
     thread = threading.Thread(target=function, name="modfs-transfer", daemon=True)
     thread.start()
     return thread
-
-
-class Call(Generic[_Result]):
-    """A function that runs on a thread of its own."""
-
-    def __init__(self, function: Callable[[_Item], _Result], argument: _Item) -> None:
-        self._error: BaseException | None = None
-
-        def run() -> None:
-            try:
-                self._result = function(argument)
-            except BaseException as error:
-                self._error = error
-
-        self.thread = start_thread(run)
-
-    def result(self) -> _Result:
-        self.thread.join()
-        if self._error is not None:
-            raise self._error
-        return self._result
-
-
-def overlapped(
-    function: Callable[[_Item], _Result], items: Iterable[_Item], width: int
-) -> Generator[_Result, None, None]:
-    """As `map`, with up to `width` calls under way. None outlives the generator."""
-    if width <= 1:
-        yield from map(function, items)
-        return
-    calls: deque[Call[_Result]] = deque()
-    try:
-        for item in items:
-            calls.append(Call(function, item))
-            if len(calls) == width:
-                yield calls.popleft().result()
-        while calls:
-            yield calls.popleft().result()
-    finally:
-        for call in calls:
-            call.thread.join()

@@ -33,7 +33,7 @@ CREATE TABLE IF NOT EXISTS equal (
     pair INTEGER, name BLOB, versions TEXT, PRIMARY KEY (pair, name)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS uploads (
     write_id TEXT PRIMARY KEY, run TEXT, store BLOB, place BLOB, mount BLOB, path BLOB,
-    upload_id TEXT, source BLOB, day INTEGER);
+    follow_link INTEGER, upload_id TEXT, source TEXT, day INTEGER);
 CREATE INDEX IF NOT EXISTS uploads_by_place ON uploads (store, place);
 CREATE TABLE IF NOT EXISTS parts (
     write_id TEXT, number INTEGER, offset INTEGER, size INTEGER, crc32 INTEGER, token TEXT,
@@ -211,10 +211,10 @@ class Journal:
 
     @_forgiving
     def add_upload(self, database: sqlite3.Connection, upload: StoredUpload) -> bool:
-        write_id, run, (store, place), mount, path, upload_id, source, _ = upload
-        names = map(encoded, (store, place, mount, path))
-        row = (write_id, run, *names, upload_id, encoded(source), self._today)
-        database.execute("INSERT OR REPLACE INTO uploads VALUES (?,?,?,?,?,?,?,?,?)", row)
+        names = map(encoded, (*upload.place, upload.mount, upload.path))
+        details = (upload.follow_link, upload.upload_id, upload.source, self._today)
+        row = (upload.write_id, upload.run, *names, *details)
+        database.execute("INSERT OR REPLACE INTO uploads VALUES (?,?,?,?,?,?,?,?,?,?)", row)
         return True
 
     @_forgiving
@@ -225,14 +225,13 @@ class Journal:
         keys = [encoded(key) for key in (store, place) if key is not None]
         uploads = []
         for row in database.execute(query, keys).fetchall():
-            write_id, run, _, at, mount, path, upload_id, source, day = (
+            write_id, run, _, at, mount, path, follow_link, upload_id, source, day = (
                 value.decode("utf-8", "surrogatepass") if isinstance(value, bytes) else value
                 for value in row
             )
+            stored = StoredUpload(write_id, run, Place(store, at), mount, path, bool(follow_link))
             age = self._today - day
-            uploads.append(
-                StoredUpload(write_id, run, Place(store, at), mount, path, upload_id, source, age)
-            )
+            uploads.append(stored._replace(upload_id=upload_id, source=source, age_days=age))
         return uploads
 
     @_forgiving

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
-from typing import BinaryIO, cast
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from modfs.plugin import (
     DeclinedError,
     Entry,
     Origin,
-    Reader,
     SourceChangedError,
     WriteOptions,
 )
@@ -35,6 +34,9 @@ from modfs.transfer.route import (
     trusted_version,
 )
 from modfs.transfer.tasks import Copy, Done, NeedsParts
+
+if TYPE_CHECKING:
+    from modfs.host.mount import Mount
 
 ATTEMPTS = 4
 """For a source that changes, or arrives damaged. The host retries failed requests."""
@@ -153,36 +155,66 @@ class Mover:
         trusted = not source.settles_ns or (settled and source.version == listed.version)
         return finished(size, reason, verified, source.version if trusted else None, written)
 
-    def copy_in_order(self, task: Copy, meter: Meter, reader: Reader, settled: bool) -> Done:
+    def copy_in_order(
+        self, task: Copy, meter: Meter, on_writer: Callable[[object], object] | None = None
+    ) -> Done:
         """Carry a file from its first byte to its last, through the target's writer."""
-        source, writable = reader.entry, self.route.target.writable
-
-        def write(writer: object, data: bytes) -> None:
-            writable.write_chunk(writer, memoryview(data))
-
-        attempts_left = 1 if self._manner.in_order else ATTEMPTS
+        listed, route = task.source, self.route
+        if self.copies_in_store and listed.size > LARGEST_STORE_COPY:
+            with contextlib.suppress(DeclinedError):
+                current = route.source.filesystem.stat(listed.path)
+                return self.copy_in_store(current, task.path, task.reason, task.serial)
+        settled = settle(listed)
+        # What a pipe gave or took cannot be repeated.
+        attempts_left = 1 if self._manner.in_order or listed.special else ATTEMPTS
         while True:
             try:
-                writer = writable.open_writer(task.path, self.options(source, task.serial))
-                try:
-                    take = functools.partial(write, writer)
-                    size, verified = pass_through(self.route.source, reader, take, meter)
-                    meter.pace.check()
-                    written = writable.commit_writer(writer)
-                except BaseException:
-                    with contextlib.suppress(Exception):
-                        writable.abort_writer(writer)
-                    raise
-            except Exception as error:
+                with opened(route.source, listed.path) as reader:
+                    source = reader.entry
+                    with writing(
+                        route.target, task.path, self.options(source, task.serial)
+                    ) as sink:
+                        if on_writer is not None:
+                            on_writer(sink.writer)
+                        size, verified = pass_through(route.source, reader, sink.write, meter)
+                        meter.pace.check()
+                break
+            except (SourceChangedError, DamagedError):
                 attempts_left -= 1
-                if not (attempts_left and isinstance(error, DamagedError)):
-                    blame_target(error)
+                if not attempts_left:
                     raise
                 meter.moved = 0
-            else:
-                verified &= self.writes_are_verified
-                version = source.version if settled else None
-                return finished(size, task.reason, verified, version, written)
+        trusted = not source.settles_ns or (settled and source.version == listed.version)
+        version = source.version if trusted else None
+        verified &= self.writes_are_verified
+        return finished(size, task.reason, verified, version, sink.written)
+
+
+class Sink:
+    def __init__(self, mount: Mount, writer: object) -> None:
+        self.writer = writer
+        self.written: Entry | None = None
+        self._write_chunk = mount.writable.write_chunk
+
+    def write(self, data: bytes) -> None:
+        self._write_chunk(self.writer, memoryview(data))
+
+
+@contextlib.contextmanager
+def writing(mount: Mount, path: str, options: WriteOptions) -> Iterator[Sink]:
+    """Publish what the block writes, unless it raises."""
+    try:
+        sink = Sink(mount, mount.writable.open_writer(path, options))
+        try:
+            yield sink
+            sink.written = mount.writable.commit_writer(sink.writer)
+        except BaseException:
+            with contextlib.suppress(Exception):
+                mount.writable.abort_writer(sink.writer)
+            raise
+    except Exception as error:
+        blame_target(error)
+        raise
 
 
 def finished(

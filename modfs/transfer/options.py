@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
 
+from modfs.host.uri import URILike
 from modfs.plugin import TransferEvent
 from modfs.transfer.report import Progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-URI: TypeAlias = str | os.PathLike[str]
+URI: TypeAlias = URILike
 Links: TypeAlias = Literal["keep", "follow", "skip"]
 
 

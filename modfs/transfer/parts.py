@@ -8,9 +8,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import BinaryIO, cast
 
+from modfs.host.threads import map_ordered
 from modfs.plugin import (
     Checksum,
-    DeclinedError,
     Entry,
     Origin,
     Part,
@@ -21,7 +21,7 @@ from modfs.plugin import (
     os_error,
     temporary_name,
 )
-from modfs.transfer.control import Meter, overlapped
+from modfs.transfer.control import Meter
 from modfs.transfer.digests import (
     best_checksum,
     crc32_of_parts,
@@ -45,7 +45,6 @@ from modfs.transfer.route import (
     Route,
     blame_source,
     blame_target,
-    is_missing,
     is_native,
     overlap_width,
     settle,
@@ -82,32 +81,29 @@ def _holds_part(route: Route, part: Part) -> bool:
     return remote and part.size <= LARGEST_HELD_PART
 
 
-def open_source(mover: Mover, task: Copy, server_side: bool) -> OpenUpload:
-    """Open a large file and decide how it travels. A `part_size` of 0 means in order.
+def open_source(mover: Mover, task: Copy, server_side: bool) -> OpenUpload | None:
+    """Open a large file and divide it, or give None if it must travel in order.
 
     The upload has no id yet. The caller closes the reader.
     """
     route = mover.route
     settled = settle(task.source)
-    reader = route.source.random_access.open_reader(task.source.path)
-    try:
-        source = reader.entry
-        settled = not source.settles_ns or (settled and source.version == task.source.version)
-        upload = Upload(task.path, "", mover.options(source, task.serial))
-        opening = OpenUpload(source, upload, 0, False, None, settled, reader)
-        if source.size <= 0 or route.manner.in_order or is_missing(route.target, "begin_upload"):
-            return opening
-        limits = route.target.part_limits
-        if server_side and source.size > LARGEST_STORE_COPY and is_native(route.target, "copy_part"):
-            part_size = part_size_for(source.size, limits, _STORE_COPY_PART)
-            return opening._replace(part_size=part_size, server_side=True)
-        if reader.sequential:
-            return opening
-        checksum = None if route.source.low_latency else best_checksum(source)
-        return opening._replace(part_size=_division(route, checksum, source.size), checksum=checksum)
-    except BaseException:
-        route.source.random_access.close_reader(reader)
-        raise
+    with contextlib.ExitStack() as stack:
+        reader = stack.enter_context(opened(route.source, task.source.path))
+        source, checksum, part_size = reader.entry, None, 0
+        server_side &= source.size > LARGEST_STORE_COPY
+        if server_side and is_native(route.target, "copy_part"):
+            part_size = part_size_for(source.size, route.target.part_limits, _STORE_COPY_PART)
+        elif source.size > 0 and not (server_side or reader.sequential):
+            checksum = None if route.source.low_latency else best_checksum(source)
+            part_size = _division(route, checksum, source.size)
+        if not part_size:
+            return None
+        stack.pop_all()
+    options = mover.options(source, task.serial)._replace(copies_parts=server_side)
+    settled = not source.settles_ns or (settled and source.version == task.source.version)
+    upload = Upload(task.path, "", options)
+    return OpenUpload(source, upload, part_size, server_side, checksum, settled, reader)
 
 
 def _division(route: Route, checksum: Checksum | None, size: int) -> int:
@@ -122,14 +118,6 @@ def _division(route: Route, checksum: Checksum | None, size: int) -> int:
     theirs = likely_part_sizes(checksum, size)[0]
     most = limits.max_size if route.target.low_latency else min(limits.max_size, LARGEST_HELD_PART)
     return theirs if limits.min_size <= theirs <= most and size <= theirs * limits.max_count else 0
-
-
-def carry_in_order(mover: Mover, task: Copy, opening: OpenUpload, meter: Meter) -> Done:
-    assert opening.reader is not None
-    if mover.copies_in_store and opening.source.size > LARGEST_STORE_COPY:
-        with contextlib.suppress(DeclinedError):
-            return mover.copy_in_store(opening.source, task.path, task.reason, task.serial)
-    return mover.copy_in_order(task, meter, opening.reader, opening.settled)
 
 
 def send_part(route: Route, task: SendPart, meter: Meter) -> SentPart:
@@ -272,5 +260,5 @@ def _misread_parts(
             seen.append(crc)
         raise blame_source(DamagedError())
 
-    verdicts = overlapped(was_misread, parts, overlap_width(route.source, READ_AHEAD))
+    verdicts = map_ordered(was_misread, parts, overlap_width(route.source, READ_AHEAD))
     return [Part(*part[:3]) for part, misread in zip(parts, verdicts, strict=True) if misread]

@@ -8,8 +8,9 @@ import io
 from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING
 
+from modfs.host.threads import map_ordered
 from modfs.plugin import UNKNOWN_SIZE, Entry, Reader, SourceChangedError, os_error
-from modfs.transfer.control import Meter, Pace, overlapped
+from modfs.transfer.control import Meter, Pace
 from modfs.transfer.digests import Check, Hash, best_checksum, crc32
 from modfs.transfer.route import MIB, blame_source, overlap_width
 
@@ -93,7 +94,7 @@ def chunks(mount: Mount, reader: Reader, pace: Pace, step: int = 0) -> Generator
                 return
             offset += step
     width = 1 if reader.sequential or size <= step else overlap_width(mount, READ_AHEAD)
-    yield from overlapped(read, range(0, size, step), width)
+    yield from map_ordered(read, range(0, size, step), width)
 
 
 def pass_through(

@@ -129,13 +129,14 @@ class SpillMap(Generic[_Value]):
 class Spool(Generic[_Value]):
     """A stack that can also be read from the bottom."""
 
-    def __init__(self) -> None:
+    def __init__(self, chunk: int = 0) -> None:
+        self._chunk = chunk or SPOOL_CHUNK
         self._held: list[_Value] = []
         self._file: IO[bytes] | None = None
         self._chunks: list[int] = []
 
     def __len__(self) -> int:
-        return len(self._held) + len(self._chunks) * SPOOL_CHUNK
+        return len(self._held) + len(self._chunks) * self._chunk
 
     def __iter__(self) -> Iterator[_Value]:
         for offset in self._chunks:
@@ -144,7 +145,7 @@ class Spool(Generic[_Value]):
 
     def append(self, value: _Value) -> None:
         self._held.append(value)
-        if len(self._held) == 2 * SPOOL_CHUNK:
+        if len(self._held) == 2 * self._chunk:
             self._store()
 
     def pop(self) -> _Value:
@@ -173,8 +174,8 @@ class Spool(Generic[_Value]):
         if self._file is None:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._chunks.append(self._file.seek(0, 2))
-        pickle.dump(self._held[:SPOOL_CHUNK], self._file)
-        del self._held[:SPOOL_CHUNK]
+        pickle.dump(self._held[: self._chunk], self._file)
+        del self._held[: self._chunk]
 
     def _load(self, offset: int) -> list[_Value]:
         import pickle

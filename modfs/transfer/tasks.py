@@ -6,6 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 from modfs.plugin import Checksum, Entry, Part, Reader, Upload
 
+BEHIND_A_LINK = ""
+"""The `link` of an entry that was reached through a link to a directory. A move leaves it alone."""
+
 
 class Place(NamedTuple):
     """Where a path truly is, whichever URI named it."""
@@ -88,6 +91,16 @@ class NeedsParts(NamedTuple):
     reason: str
 
 
+class Moved(NamedTuple):
+    """A source whose copy is in place."""
+
+    source_path: str
+    path: str
+    version: str | None
+    """Of the source, if the copy is known to equal it."""
+    link: str | None
+
+
 # Large files
 
 
@@ -111,6 +124,10 @@ class OpenUpload(NamedTuple):
         return [Part(number, offset, min(step, size - offset)) for number, offset in offsets]
 
 
+class CopyInOrder(NamedTuple):
+    copy: Copy
+
+
 class SendPart(NamedTuple):
     upload: OpenUpload
     part: Part
@@ -129,8 +146,9 @@ class StoredUpload(NamedTuple):
     place: Place
     mount: str
     path: str
-    upload_id: str
+    follow_link: bool
+    upload_id: str = ""
     """Empty for a stream, which leaves at most a temporary file."""
-    source: str
+    source: str = ""
     """Names the source, its version and its division. Empty if the upload cannot be resumed."""
     age_days: int = 0
