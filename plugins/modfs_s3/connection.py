@@ -10,6 +10,7 @@ import io
 import math
 import os
 import threading
+import time
 from collections.abc import Mapping
 from typing import cast
 
@@ -30,6 +31,7 @@ from modfs_s3.transport import (
 )
 
 _BUFFER_SIZE = 256 * 2**10
+_COARSE_SECONDS = 10
 _UNREACHABLE = {
     pycurl.E_COULDNT_CONNECT: ("the connection failed", errno.ECONNREFUSED),
     pycurl.E_COULDNT_RESOLVE_HOST: ("unknown host", errno.EHOSTUNREACH),
@@ -47,7 +49,7 @@ class Connection:
         self._address: Address | None = None
         self._method = ""
         self._patience = 0.0
-        self._interruptible = False
+        self._watched = False
         self._curl = curl = pycurl.Curl()
         curl.setopt(pycurl.NOSIGNAL, 1)
         curl.setopt(pycurl.PATH_AS_IS, 1)
@@ -60,7 +62,6 @@ class Connection:
         curl.setopt(pycurl.CONNECTTIMEOUT_MS, math.ceil(settings.connect_timeout * 1000))
         curl.setopt(pycurl.LOW_SPEED_LIMIT, 1)
         curl.setopt(pycurl.HEADERFUNCTION, self._header_lines.append)
-        curl.setopt(pycurl.XFERINFOFUNCTION, _let_signal_handlers_run)
 
     def exchange(
         self,
@@ -133,10 +134,16 @@ class Connection:
         if patience != self._patience:
             self._curl.setopt(pycurl.LOW_SPEED_TIME, math.ceil(patience))
             self._patience = patience
-        interruptible = threading.get_ident() == threading.main_thread().ident
-        if interruptible != self._interruptible:
-            self._curl.setopt(pycurl.NOPROGRESS, not interruptible)
-            self._interruptible = interruptible
+        # A Python callback costs too much for every request. But Ctrl-C is handled only while
+        # Python code runs, and libcurl's own watch lags by its averaging of the speed.
+        watched = (
+            patience < _COARSE_SECONDS or threading.get_ident() == threading.main_thread().ident
+        )
+        if watched:
+            self._curl.setopt(pycurl.XFERINFOFUNCTION, _Watchdog(patience))
+        if watched != self._watched:
+            self._curl.setopt(pycurl.NOPROGRESS, not watched)
+            self._watched = watched
 
     def _set_method(self, method: str) -> None:
         if method != self._method:
@@ -197,8 +204,22 @@ class _Filler:
         return statuses[-1].split()[1].startswith(b"2")
 
 
-def _let_signal_handlers_run(*_progress: int) -> None:
-    """Python handles Ctrl-C only while it runs Python code, and libcurl calls this every second."""
+class _Watchdog:
+    """libcurl's progress callback, called at least every second. It ends a silent request."""
+
+    __slots__ = ("_deadline", "_patience", "_progress")
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._progress: tuple[int, ...] = ()
+        self._deadline = 0.0
+
+    def __call__(self, *progress: int) -> bool:
+        if progress == self._progress:
+            return time.monotonic() > self._deadline
+        self._progress = progress
+        self._deadline = time.monotonic() + self._patience
+        return False
 
 
 def _read_or_abort(body: Stream, limit: int) -> bytes | int:
@@ -220,7 +241,7 @@ def _parse(lines: list[bytes]) -> dict[str, str]:
 
 def _translate(error: pycurl.error, host: str) -> OSError:
     code, detail = cast("tuple[int, str]", error.args)
-    if code == pycurl.E_OPERATION_TIMEDOUT:
+    if code in (pycurl.E_OPERATION_TIMEDOUT, pycurl.E_ABORTED_BY_CALLBACK):
         return timed_out(host)
     if code in _UNREACHABLE:
         return unreachable(host, *_UNREACHABLE[code])

@@ -30,11 +30,11 @@ def test_a_spoilt_write_is_sent_once_more(fs, root, proxy, minio, bucket, fault)
 
 @pytest.mark.parametrize("fault", ["reset", "500", "cut_body", "stall", "stall_body"])
 def test_a_spoilt_read_is_sent_once_more(connect, root, proxy, minio, bucket, fault):
-    minio.put(bucket, "a", SMALL[:2] if fault == "stall_body" else SMALL)
+    minio.put(bucket, "a", SMALL)
     fs = connect(proxy.options, timeout=1)
     fs.stat(f"{root}/a")
     proxy.inject(fault)
-    assert fs.read_bytes(f"{root}/a") == minio.get(bucket, "a")
+    assert fs.read_bytes(f"{root}/a") == SMALL
     assert proxy.operations() == ["HeadObject", "GetObject", "GetObject"]
 
 
