@@ -1,4 +1,4 @@
-"""From a call's arguments to its jobs: where each source goes, and what is refused at the outset."""
+"""From a call's arguments to its jobs, and what is refused at the outset."""
 
 from __future__ import annotations
 

@@ -62,10 +62,10 @@ class Deletions:
     def is_kept(self, path: str) -> bool:
         return bool(self._kept.get(self._holdings.key(path[len(self._holdings.prefix) :])))
 
-    def restore_blockers(self) -> None:
+    def restore_blockers(self, *, all_remain: bool) -> None:
         """Put back what is still in the way, for the planner to find."""
         for key, entry in self._blockers.drain():
-            if self._kept.get(key):
+            if all_remain or self._kept.get(key):
                 self._holdings.entries.put(key, entry)
 
     def _sort_out(self, key: str, entry: Entry) -> str | None:

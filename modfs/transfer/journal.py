@@ -230,7 +230,7 @@ class Journal:
                 for value in row
             )
             stored = StoredUpload(write_id, run, Place(store, at), mount, path, bool(follow_link))
-            age = self._today - day
+            age = self._today - int(day)
             uploads.append(stored._replace(upload_id=upload_id, source=source, age_days=age))
         return uploads
 

@@ -167,7 +167,7 @@ def _carry_part(route: Route, task: SendPart, reader: Reader, meter: Meter) -> S
         sent = route.target.writable.upload_part(opening.upload, part, cast(BinaryIO, source))
         if sent.crc32 not in (None, source.crc32()):
             raise DamagedError
-        return SentPart(sent._replace(crc32=source.crc32()), md5 and md5.hexdigest())
+        return SentPart(sent._replace(crc32=source.crc32()), md5.hexdigest() if md5 else None)
 
 
 def finish(

@@ -48,7 +48,7 @@ class Planner:
         serials: Iterator[int],
         unchanged: Callable[[list[tuple[str, Entry, Entry]]], Sequence[bool]],
     ) -> None:
-        """`unchanged` says which names, each with its source and target, the journal vouches for."""
+        """`unchanged` takes names with their source and target, and asks the journal."""
         self._rules = rules
         self._holdings = holdings
         self._serials = serials
@@ -220,17 +220,17 @@ class Planner:
                     continue
             elif not rules.compares:
                 reason = "requested"
-            elif entry.link is not None and rules.keeps_links:
-                reason = "a file was there"
-            elif old.size == entry.size or entry.size < 0 or old.size < 0:
+            elif (entry.link is None or not rules.keeps_links) and (
+                old.size == entry.size or entry.size < 0 or old.size < 0
+            ):
                 alike.append((name, entry, old))
                 continue
             else:
-                reason = "size differs"
+                reason = "size differs" if entry.link is None else "link differs"
             if entry.link is not None and rules.keeps_links:
                 planned.append(MakeLink(entry, prefix + name, reason))
-                continue
-            planned.append(Copy(entry, prefix + name, reason, next(self._serials)))
+            else:
+                planned.append(Copy(entry, prefix + name, reason, next(self._serials)))
         if planned:
             self.touch(listing.directory, steps)
             steps += planned

@@ -122,7 +122,8 @@ class Remote:
         while self._waiting and (self._is_broken or len(self._futures) < ahead):
             # A short queue is spread over the workers, and a long one saves round trips.
             most = min(_BATCH_FILES, max(len(self._waiting) // 8, 8))
-            batch, size = [], 0
+            batch: list[_Item] = []
+            size = 0
             while self._waiting and len(batch) < most and size < _BATCH_BYTES:
                 batch.append(self._waiting.popleft())
                 size += min(batch[-1].size, _BATCH_BYTES)

@@ -66,11 +66,13 @@ def _retire(route: Route, moved: Moved, meter: Meter) -> None:
         if moved.link is not None:
             if _unless_gone(filesystem.read_link, path) != moved.link:
                 raise _changed()
-            return remove(route, path)
+            remove(route, path)
+            return
         if moved.version is not None:
             # Removing a hard link changes the version of the others, so the bytes may still agree.
             with contextlib.suppress(SourceChangedError):
-                return _unless_gone(filesystem.delete_version, path, moved.version)
+                _unless_gone(filesystem.delete_version, path, moved.version)
+                return
         _retire_if_equal(route, moved, meter)
 
 

@@ -82,21 +82,20 @@ class Tree:
 
     def _finish(self, deletions: Deletions) -> None:
         job, run = self._job, self._run
-        deleting = self._deletes and self._is_flawless and self._plan_deletions(deletions)
+        if self._deletes and self._is_flawless:
+            self._plan_deletions(deletions)
         self._sweep_temporaries(deletions)
         job.barrier()
-        if deleting and self._is_flawless:
+        clears_the_way = self._deletes and self._is_flawless
+        if clears_the_way:
             job.carry_out(deletions.preparations)
             self._delete(deletions.in_the_way, deletions)
-        elif deleting:
-            return
-        deletions.restore_blockers()
-        if not self._deletes or deleting or not deletions.failures:
-            for steps in self._planner.plan_postponed():
-                job.carry_out(steps)
+        deletions.restore_blockers(all_remain=not clears_the_way)
+        for steps in self._planner.plan_postponed():
+            job.carry_out(steps)
         run.drain()
         job.barrier()
-        if deleting and self._is_flawless:
+        if self._deletes and self._is_flawless:
             self._delete(deletions.others, deletions)
 
     # Scanning and planning
@@ -191,7 +190,7 @@ class Tree:
 
     # Deleting
 
-    def _plan_deletions(self, deletions: Deletions) -> bool:
+    def _plan_deletions(self, deletions: Deletions) -> None:
         job, settings = self._job, self._settings
         deletions.plan()
         job.carry_out(deletions.failures)
@@ -219,7 +218,6 @@ class Tree:
                 raise
             if overlap:
                 raise sameness.overlap_refusal(job.source, job.target)
-        return not deletions.failures
 
     def _delete(self, doomed: Doomed, deletions: Deletions) -> None:
         job, run = self._job, self._run

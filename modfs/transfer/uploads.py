@@ -103,7 +103,7 @@ class StreamRecord:
             self._run.journal.forget_upload(self._stored.write_id)
 
     def _poll(self) -> None:
-        upload = self.writer and self.writer.upload
+        upload = getattr(self.writer, "upload", None)
         if upload and upload.id != self._stored.upload_id and self._run.runs.is_registered:
             self._stored = self._stored._replace(upload_id=upload.id)
             self._run.journal.add_upload(self._stored)
