@@ -76,7 +76,13 @@ class SftpBackend(Backend):
         self._server = Server(lambda: Connection(route), timeout)
         weakref.finalize(self, self._server.close)
         session = self._server.session()
-        self._identity = f"sftp:{session.host_key}"
+        # Cloned machines share a key, and each user of one server may be shown another root.
+        self._identity = " ".join(
+            [
+                f"sftp:{session.host_key}",
+                *(f"{hop.user}@{hop.host}:{hop.port}" for hop in route.hops),
+            ]
+        )
         self.features = self.features - {
             feature
             for feature, extension in _NEEDED_EXTENSIONS.items()

@@ -51,7 +51,8 @@ class ReplacingWriter:
             raise
         self._staged, self._synced = None, synced
         self._target = self._target._replace(status=synced.status)
-        self._options = self._options._replace(exclusive=False, durable=True)
+        # The copy needs a new name: OpenSSH refuses to copy between handles opened under one.
+        self._options = self._options._replace(exclusive=False, durable=True, write_id=None)
 
     def prepare(self) -> None:
         if self._staged is not None:

@@ -1,10 +1,14 @@
 import os
-from urllib.parse import quote
+import urllib.parse
 
 import pytest
 
 from modfs.testing import Conformance, Store
 from tests.support.http_servers import File, ScriptedServer, static_server
+
+
+def quote(path):
+    return urllib.parse.quote(path, errors="surrogateescape")
 
 
 class TestHttpsWithRanges(Conformance):
@@ -30,15 +34,12 @@ class TestHttpWithoutRanges(Conformance):
     @pytest.fixture(scope="class")
     @classmethod
     def store(cls):
-        def spell(path):
-            return quote(path, errors="surrogateescape")
-
         def seed(files):
             for path, content in files.items():
-                server.serve(File(content, ranges=False, framing=cls.framing), f"/{spell(path)}")
+                server.serve(File(content, ranges=False, framing=cls.framing), f"/{quote(path)}")
 
         with ScriptedServer() as server:
-            yield Store(server.url, seed=seed, quote=spell)
+            yield Store(server.url, seed=seed, quote=quote)
 
 
 class TestHttpWithoutLengths(TestHttpWithoutRanges):

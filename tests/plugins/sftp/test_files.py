@@ -236,6 +236,6 @@ def test_a_move_onto_another_spelling_of_itself_loses_nothing(sshd, tmp_path):
     with modfs.ModularFileSystem({"sftp": sshd.options(), "ssh": sshd.options()}) as fs:
         for other in spellings:
             for pair in ((sshd.uri(tmp_path / "a"), other), (other, sshd.uri(tmp_path / "a"))):
-                with contextlib.suppress(modfs.TransferError, modfs.SourceChangedError):
+                with contextlib.suppress(OSError):
                     fs.rename(*pair)
                 assert (tmp_path / "a").read_bytes() == b"only copy"

@@ -1,6 +1,8 @@
 import gc
 import os
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -123,3 +125,24 @@ def test_a_forked_child_leaves_the_parents_connection_alone(fs, relay, remote, t
         assert os.waitpid(child, 0)[1] == 0
         assert file.read_at(5, 5) == b"56789"
     assert (fs.read_bytes(f"{remote}/b"), relay.connections) == (b"0123456789", 2)
+
+
+def test_a_killed_upload_leaves_the_old_file_and_is_resumed(fs, sshd, relay, remote, tmp_path):
+    content = DATA * 6
+    (tmp_path / "source").write_bytes(content)
+    (tmp_path / "there").mkdir()
+    (tmp_path / "there/a").write_bytes(b"old")
+    script = f"""if True:
+        import os, modfs
+        from modfs_sftp import SftpBackend
+        SftpBackend.complete_upload = lambda *_: os.kill(os.getpid(), 9)
+        fs = modfs.ModularFileSystem({{"sftp": {sshd.options()}}})
+        fs.copy("{tmp_path}/source", "{remote}/there/a")
+    """
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    assert (tmp_path / "there/a").read_bytes() == b"old"
+    relay.bytes_passed = 0
+    fs.copy(tmp_path / "source", f"{remote}/there/a")
+    assert (tmp_path / "there/a").read_bytes() == content
+    assert os.listdir(tmp_path / "there") == ["a"]
+    assert relay.bytes_passed < len(content) * 0.7
