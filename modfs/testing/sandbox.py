@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import glob
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from modfs.filesystem import ModularFileSystem
@@ -12,6 +14,7 @@ from modfs.host.mount import Mount
 from modfs.plugin import FEATURES, temporary_owner
 from modfs.testing.case import Case, NotApplicableError
 from modfs.testing.expect import expect, expect_equal, expect_names
+from modfs.testing.layers import NoRetries
 from modfs.testing.workspace import Route, Workspace
 
 Tree: TypeAlias = Mapping[str, bytes | None]
@@ -56,6 +59,17 @@ class Sandbox:
     @property
     def other_mount(self) -> Mount:
         return self.other_fs.host.locate(self.store.uri).mount
+
+    @contextlib.contextmanager
+    def without_retries(self) -> Iterator[None]:
+        """For writes that are meant to fail in a way that a plugin may take for passing."""
+        usual = self.fs
+        with copy.copy(usual) as self.fs:
+            self.fs.add_hooks(NoRetries())
+            try:
+                yield
+            finally:
+                self.fs = usual
 
     def has(self, need: str) -> bool:
         if need in FEATURES:

@@ -13,7 +13,7 @@ from typing import Literal, Self
 from modfs.errors import UnsupportedOperationError
 from modfs.filesystem import ModularFileSystem
 from modfs.host.location import Location, parent_prefix
-from modfs.testing.fast_paths import Withdrawal, fast_paths
+from modfs.testing.layers import Withdrawal, fast_paths
 from modfs.testing.store import Store
 
 Route = Literal["native", "derived"]

@@ -112,7 +112,7 @@ def test_a_move_into_the_store_needs_durable_write(tree):
     uri = new_uri()
     with ModularFileSystem() as fs:
         fs.register("toy", FiveMethods)
-        with pytest.raises(UnsupportedOperationError, match="durable_write"):
+        with pytest.raises(UnsupportedOperationError, match="stable storage"):
             fs.rename(tree / "a", f"{uri}/a")
         assert ((tree / "a").read_bytes(), stored(uri)) == (b"one", {})
         fs.register("toy", Durable)

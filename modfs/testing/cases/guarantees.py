@@ -170,11 +170,10 @@ def two_appenders_both_keep_their_bytes(box: Sandbox) -> None:
 
 @cases.case("verified_write")
 def bytes_that_miss_their_checksum_are_rejected(box: Sandbox) -> None:
-    write, path = box.mount.writable.write, box.path("file")
-    options = WriteOptions(len(OLD), crc32=zlib.crc32(OLD))
-    write(path, io.BytesIO(OLD), options)
-    with expect_error(OSError, "a write with the wrong crc32"):
-        write(path, io.BytesIO(NEW), options)
+    path, options = box.path("file"), WriteOptions(len(OLD), crc32=zlib.crc32(OLD))
+    box.mount.writable.write(path, io.BytesIO(OLD), options)
+    with box.without_retries(), expect_error(OSError, "a write with the wrong crc32"):
+        box.mount.writable.write(path, io.BytesIO(NEW), options)
     box.expect_tree({"file": OLD})
 
 

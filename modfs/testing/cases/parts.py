@@ -151,11 +151,12 @@ def _expect_to_lose(box: Sandbox, options: WriteOptions, error: type[OSError]) -
 @cases.case(UPLOADS, "verified_write")
 def a_part_that_misses_its_checksum_is_never_published(box: Sandbox) -> None:
     box.given({"file": OLD}, shared=True)
-    table = box.mount.writable
     with (
+        box.without_retries(),
         expect_error(OSError, "an upload whose part has the wrong crc32"),
         _uploading(box, WriteOptions(len(NEW))) as upload,
     ):
+        table = box.mount.writable
         part = table.upload_part(upload, Part(1, 0, len(NEW), zlib.crc32(OLD)), io.BytesIO(NEW))
         table.complete_upload(upload, [part])
     box.expect_tree({"file": OLD})

@@ -1,8 +1,10 @@
-"""Taking a plugin's fast paths away, so that the host derives them from what is left."""
+"""The layers that the kit puts around a plugin."""
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Callable, Set
+from functools import partial
+from typing import Any
 
 from modfs.plugin import LayerContext, Table, hookimpl
 
@@ -58,3 +60,20 @@ class Withdrawal:
         if context.scheme != self._scheme:
             return None
         return {name: call for name, call in table.items() if name not in self._withdrawn}
+
+
+class NoRetries:
+    """A layer that makes every failure of a write final."""
+
+    @hookimpl
+    def modfs_wrap_backend(self, table: Table) -> Table:
+        writes = table.keys() & {"write", "upload_part", "complete_upload"}
+        return {**table, **{name: partial(_once, table[name]) for name in writes}}
+
+
+def _once(operation: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return operation(*args)
+    except OSError as error:
+        vars(error)["retryable"] = False
+        raise
