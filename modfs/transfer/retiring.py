@@ -61,7 +61,7 @@ def remove(route: Route, path: str) -> None:
 def _retire(route: Route, moved: Moved, meter: Meter) -> None:
     filesystem, path = route.source.filesystem, moved.source_path
     if moved.link == BEHIND_A_LINK:
-        return None
+        return
     with contextlib.suppress(_GoneError):
         if moved.link is not None:
             if _unless_gone(filesystem.read_link, path) != moved.link:
