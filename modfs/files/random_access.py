@@ -37,6 +37,7 @@ class RandomAccessFile:
         self._entry = self._reader.entry
         self._size = self._entry.size
         self.sequential = self._reader.sequential or self._size == UNKNOWN_SIZE
+        self.is_pipe = self._reader.sequential and self._entry.special
         self.overlap = 1 if self.sequential else location.mount.overlap
         self.low_latency = location.mount.low_latency
 

@@ -44,7 +44,7 @@ class RawReader(io.RawIOBase):
         return True
 
     def seekable(self) -> bool:
-        return True
+        return not self._file.is_pipe
 
     def tell(self) -> int:
         return self._position

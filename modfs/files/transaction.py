@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import errno
 import functools
 from typing import Any, Self
 
-from modfs.errors import UnsupportedOperationError, os_error
+from modfs.errors import UnsupportedOperationError
 from modfs.files.opening import Mode
 from modfs.files.writable import TextWriter, WritableFile
 from modfs.host import forks
@@ -31,8 +30,7 @@ class _HeldFile(WritableFile):
 
     def check(self) -> None:
         if self._failure is not None:
-            problem = os_error(errno.EIO, "Nothing was published, because writing this file failed")
-            raise self._location.explain(problem) from self._failure
+            self._blame_failure("Nothing was published, because writing this file failed")
 
     def publish(self) -> None:
         self.is_prepared = False

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
+import sys
 import threading
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from modfs.errors import UnsupportedOperationError, os_error
 from modfs.host import forks
@@ -26,6 +27,8 @@ class WritableFile(io.BufferedIOBase):
     """A binary file that appears under its name when it is closed or synced."""
 
     _is_open = False
+    _in_block = False
+    _closes_with_block = False
 
     def __init__(self, location: Location, options: WriteOptions) -> None:
         self._location = location
@@ -53,15 +56,19 @@ class WritableFile(io.BufferedIOBase):
 
     def __enter__(self) -> Self:
         self._check_open()
+        self._in_block = True
+        self._handled_before_block = sys.exception()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._leave_block()
         if error is None:
             self.close()
         else:
             self._fail(error)
 
     def __del__(self) -> None:
+        self._leave_block()
         if self._is_open and self._generation == forks.generation and self._failure is None:
             self._discard_quietly()
             warnings.warn(
@@ -105,6 +112,8 @@ class WritableFile(io.BufferedIOBase):
         size = len(data)
         self._check_usable()
         with self._lock:
+            if not self._is_open:  # Another thread closed it meanwhile.
+                self._check_open()
             if size < BUFFER_SIZE:
                 self._buffer += data
                 if len(self._buffer) >= BUFFER_SIZE:
@@ -137,6 +146,11 @@ class WritableFile(io.BufferedIOBase):
             self._ignore_next_close = False
         elif self._generation != forks.generation:
             self.abort()
+        elif self._in_block and sys.exception() not in (None, self._handled_before_block):
+            # A wrapper inside the block is unwinding. Whether the block fails shows at its end.
+            with self._lock:
+                self._closes_with_block |= self._is_open
+                self._is_open = False
         else:
             with self._lock:
                 if self._is_open:
@@ -147,6 +161,7 @@ class WritableFile(io.BufferedIOBase):
 
     def abort(self) -> None:
         """Close the file, and discard all that was written since it was opened or synced."""
+        self._leave_block()
         if self._generation != forks.generation:  # The file belongs to the parent.
             self._is_open = False
             forks.abandon(self._writer)
@@ -159,6 +174,11 @@ class WritableFile(io.BufferedIOBase):
                 except OSError as error:
                     self._location.explain(error)
                     raise
+
+    def _leave_block(self) -> None:
+        self._in_block, self._handled_before_block = False, None
+        if self._closes_with_block:
+            self._closes_with_block, self._is_open = False, True
 
     def _finish(self) -> None:
         entry = self._step(self._operations.commit_writer)
@@ -193,8 +213,11 @@ class WritableFile(io.BufferedIOBase):
 
     def _check_intact(self) -> None:
         if self._failure is not None:
-            problem = os_error(errno.EIO, "The file is discarded, because an earlier write failed")
-            raise self._location.explain(problem) from self._failure
+            self._blame_failure("The file is discarded, because an earlier write failed")
+
+    def _blame_failure(self, message: str) -> NoReturn:
+        cause = getattr(self._failure, "strerror", None) or type(self._failure).__name__
+        raise self._location.explain(os_error(errno.EIO, f"{message} ({cause})")) from self._failure
 
     def _check_usable(self) -> None:
         if self._is_open and self._failure is None and self._generation == forks.generation:
@@ -236,7 +259,12 @@ class TextWriter(io.TextIOWrapper):
             raise
         file._poses_as_seekable = False
 
+    def __enter__(self) -> Self:
+        self._file.__enter__()
+        return self
+
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._file._leave_block()
         if error is None:
             self.close()
         else:

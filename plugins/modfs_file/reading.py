@@ -76,24 +76,28 @@ class Version:
 class Stream:
     """A pipe, a device or a generated file, whose end shows only by reading up to it."""
 
-    __slots__ = ("_position", "_seekable", "descriptor")
+    __slots__ = ("_position", "descriptor", "seekable")
 
     def __init__(self, descriptor: int, status: os.stat_result) -> None:
         self.descriptor = descriptor
-        self._seekable = S_ISREG(status.st_mode) or S_ISBLK(status.st_mode)
+        self.seekable = S_ISREG(status.st_mode) or S_ISBLK(status.st_mode)
         self._position = 0
 
     def read(self, offset: int, length: int) -> bytes:
-        if offset != self._position:
-            if not self._seekable:
-                raise os_error(errno.ESPIPE, "A pipe or device can only be read in order")
-            self._position = os.lseek(self.descriptor, offset, os.SEEK_SET)
         chunks = []
-        while length and (chunk := os.read(self.descriptor, min(length, CHUNK_SIZE))):
+        while length and (chunk := self._read_some(offset, min(length, CHUNK_SIZE))):
             chunks.append(chunk)
-            length -= len(chunk)
-            self._position += len(chunk)
+            offset, length = offset + len(chunk), length - len(chunk)
         return b"".join(chunks)
+
+    def _read_some(self, offset: int, length: int) -> bytes:
+        if self.seekable:
+            return os.pread(self.descriptor, length, offset)
+        if offset != self._position:
+            raise os_error(errno.ESPIPE, "A pipe or device can only be read in order")
+        data = os.read(self.descriptor, length)
+        self._position += len(data)
+        return data
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
         return _fill(buffer, self.read(offset, len(buffer)))
@@ -140,7 +144,7 @@ def read_file(path: str) -> tuple[Entry, bytes]:
 def open_reader(path: str) -> Reader:
     entry, handle = _open(path)
     if isinstance(handle, Stream):
-        return Reader(entry, handle, sequential=True)
+        return Reader(entry, handle, sequential=not handle.seekable)
     try:
         # An edit within the tick of the last one might leave no trace in the timestamps.
         if entry.size > CHUNK_SIZE:

@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+import modfs
 from tests.library.helpers import PART, CrashError, crashing, forked
 from tests.support.programs import require
 from tests.support.schemes import only
@@ -45,7 +46,7 @@ def test_a_forgotten_writer_is_discarded_with_a_warning(fs, place, opener, data,
     holder[0].write(data)
     if in_a_cycle:
         holder.append(holder)
-    with pytest.warns(Warning, match=place / "a") as warnings:  # noqa: PT031
+    with pytest.warns(modfs.UnclosedWriterWarning, match=place / "a") as warnings:  # noqa: PT031
         del holder
         if in_a_cycle:
             gc.collect()
@@ -77,6 +78,8 @@ def test_a_file_written_while_an_exception_is_handled_is_published(fs, place):
     except CrashError:
         with fs.open(place / "rescue", "w") as file:
             file.write("saved")
+            file.close()
+            assert fs.exists(place / "rescue")
     assert place.files() == {"rescue": b"saved"}
 
 

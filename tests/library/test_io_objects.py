@@ -1,5 +1,6 @@
 """`open` gives real `io` objects, which other libraries accept."""
 
+import contextlib
 import csv
 import gzip
 import io
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import modfs
 from tests.library.helpers import CrashError, crashing, noise
 from tests.support.schemes import only
 
@@ -169,9 +171,26 @@ def test_a_library_that_fails_half_way_leaves_the_old_file(fs, place):
 
 
 @only("disk", "minio")
-def test_a_wrapper_that_closes_the_file_under_an_exception_does_not_publish_it(fs, place):
+@pytest.mark.parametrize(("mode", "wrap"), [("wb", io.TextIOWrapper), ("w", contextlib.closing)])
+def test_when_a_wrapper_closes_the_file_under_an_exception_the_block_decides(fs, place, mode, wrap):
+    def write_and_crash(file):
+        with wrap(file) as text:
+            text.write("half")
+            raise CrashError
+
     uri = place.put("a", b"old")
-    with pytest.raises(CrashError), fs.open(uri, "wb") as file, io.TextIOWrapper(file) as text:  # noqa: PT012
-        text.write("half")
-        raise CrashError
+    with pytest.raises(CrashError), fs.open(uri, mode) as file:
+        write_and_crash(file)
+    assert (place.files(), place.leftovers("a")) == ({"a": b"old"}, [])
+    with fs.open(uri, mode) as file, contextlib.suppress(CrashError):
+        write_and_crash(file)
+    assert place.files() == {"a": b"half"}
+
+
+@only("disk")
+def test_a_wrapper_that_is_dropped_publishes_nothing(fs, place):
+    text = io.TextIOWrapper(fs.open(place.put("a", b"old"), "wb"))
+    text.write("half")
+    with pytest.warns(modfs.UnclosedWriterWarning):
+        del text
     assert place.files() == {"a": b"old"}

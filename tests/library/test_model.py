@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -194,6 +194,7 @@ def test_any_sequence_of_calls_agrees_with_the_model(open_store, store_name):
             stateful_step_count=40,
             derandomize=True,
             database=None,
+            phases=[Phase.generate],  # Shrinking against a server takes minutes.
             deadline=None,
             suppress_health_check=list(HealthCheck),
         ),

@@ -130,7 +130,7 @@ def test_a_local_name_need_not_be_utf8(fs, place):
 @only("disk")
 def test_a_uri_that_pathlib_has_mangled_is_refused(fs, place, monkeypatch):
     monkeypatch.chdir(place.root)
-    with pytest.raises(modfs.InvalidURIError, match="s3://"):
+    with pytest.raises(modfs.InvalidURIError, match="two slashes"):
         fs.write_bytes(PurePosixPath("s3://bucket/key"), b"x")
     fs.write_bytes("./s3:/bucket/key", b"escaped")
     fs.write_bytes("notes:/today", b"no scheme")

@@ -5,15 +5,13 @@ import random
 import pytest
 
 from tests.library.helpers import KIB, MIB, PART, assert_same, noise, watching
+from tests.support.schemes import only
+
+pytestmark = only("minio")
 
 HEADERS = 64 * KIB
 """More than the headers and XML of any call here."""
 LARGE = noise(3 * PART + 123)
-
-
-@pytest.fixture
-def store_name():
-    return "minio"
 
 
 @pytest.fixture(scope="module")

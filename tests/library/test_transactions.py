@@ -3,7 +3,7 @@
 import pytest
 
 import modfs
-from tests.library.helpers import PART, CrashError, assert_same, crashing, noise
+from tests.library.helpers import PART, assert_same, crashing, noise
 from tests.support.schemes import BUNDLED, only
 
 
@@ -61,13 +61,23 @@ def test_files_appear_in_the_order_opened_and_a_failure_stops_the_rest(fs, place
 
 
 @only("disk", "minio")
-def test_a_file_that_failed_is_never_published(fs, place):
+def test_a_file_that_failed_fails_the_transaction_even_if_the_error_was_caught(fs, place):
     place.put("broken", b"old")
-    with fs.transaction() as transaction:
-        with pytest.raises(CrashError), transaction.open(place / "broken", "w") as file:  # noqa: PT012
+    with pytest.raises(OSError, match="Nothing was published"), fs.transaction() as transaction:  # noqa: PT012
+        write(transaction, place / "good", b"new")
+        with crashing(transaction.open(place / "broken", "w")) as file:
             file.write("half")
-            raise CrashError
     assert place.files() == {"broken": b"old"}
+
+
+@only("disk", "minio")
+def test_an_aborted_file_is_left_out(fs, place):
+    with fs.transaction() as transaction:
+        transaction.write_text(place / "kept", "x")
+        with transaction.open(place / "dropped", "wb") as file:
+            file.write(b"x")
+        file.abort()
+    assert (place.files(), place.leftovers("dropped")) == ({"kept": b"x"}, [])
 
 
 def test_sync_raises_inside_a_transaction(fs, place):

@@ -116,6 +116,8 @@ class Listing:
         return next(self._checked("listing", entries, prefix), None) is not None
 
     def _children(self, prefix: str, name_start: str) -> Iterator[Entry]:
+        if name_start in (".", ".."):  # MinIO takes these for a whole name, and refuses it.
+            name_start = ""
         if "list_page" in self._table and (name_start or "list_dir" not in self._table):
             entries = self._pages(prefix + name_start, recursive=False)
             return self._checked("list_page", entries, prefix, shallow=True)
