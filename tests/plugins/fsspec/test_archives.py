@@ -48,7 +48,6 @@ def test_an_archive_is_a_directory_that_syncs_to_disk(fs, tmp_path, make):
     uri = make(tmp_path / "data [1].bin")
     assert fs.isdir(uri)
     assert sorted(fs.listdir(uri)) == ["d", "top.txt"]
-    assert fs.glob(f"{uri.replace('[', '[[]')}/**/b*") == [f"{uri}/d/e/big"]
     fs.sync(uri, tmp_path / "out")
     assert tree(tmp_path / "out") == FILES
     assert fs.sync(uri, tmp_path / "out").copied == 0
@@ -61,6 +60,7 @@ def test_two_slashes_name_an_archive_from_the_working_directory(fs, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     assert sorted(fs.listdir(uri)) == ["d", "top.txt"]
     assert fs.read_bytes(f"{uri}/top.txt") == b"top"
+    assert fs.glob(f"{uri}/**/b*") == [f"{uri}/d/e/big"]
 
 
 def test_a_named_scheme_reads_an_archive_from_another_store(tmp_path):
