@@ -47,9 +47,14 @@ def main() -> None:
 
 
 def _exit_soon(status: int) -> None:
-    """Python waits for its threads at exit, and one may be stuck on a silent server."""
+    """Exiting waits for threads and for the output's reader, and either may be stuck."""
+    import contextlib
     import threading
+
+    from modfs.cli.output import Output, OutputError
 
     deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [status])
     deadline.daemon = True
     deadline.start()
+    with contextlib.suppress(OutputError):
+        Output().flush()

@@ -39,8 +39,9 @@ def describe(
     error: BaseException, uri: str | None = None, cures: Mapping[int, str] | None = None
 ) -> str:
     """Word `error`. `uri` is what the command was working on, should the error not say."""
+    if isinstance(named := getattr(error, "filename", None), str):
+        uri = named
     if isinstance(error, OSError):
-        uri = error.filename if isinstance(error.filename, str) else uri
         cause = error.strerror or str(error) or type(error).__name__
     elif isinstance(error, ModfsError):
         cause = str(error)

@@ -87,11 +87,6 @@ class Output:
         self._status_shown = self.can_redraw
         self.clear_status()
 
-    def drop_results(self) -> None:
-        """Forget unwritten results, if writing them could wait for a reader that does not read."""
-        if results_are_piped():
-            _silence(sys.stdout)
-
 
 def json_text(value: object) -> str:
     import json

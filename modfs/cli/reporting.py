@@ -61,7 +61,8 @@ class Reporter:
             raise
         except TransferError as error:
             report = error.report or Report()
-            if not report.failed or not self._session.failed:
+            # One that only sums up the failed files is raised from the first of them.
+            if error.__cause__ is None or not self._session.failed:
                 self._session.fail(error)
             report.failed = report.failed or 1
         except Exception as error:
@@ -80,7 +81,8 @@ class Reporter:
         if event.action == "fail":
             from modfs.cli.messages import failure_line
 
-            line = failure_line(event.source or event.target, event.reason, event.error)
+            at_fault = getattr(event.error, "filename", None) or event.source or event.target
+            line = failure_line(at_fault, event.reason, event.error)
             self._session.complain(line, event.error)
         if not self._lists_actions or (event.action == "skip" and not self._verbose):
             return
@@ -107,7 +109,7 @@ class Reporter:
     def _note_interrupt(self, report: Report) -> None:
         self._session.done_so_far = self._summary(report)
         if not self._dry_run:
-            self._session.done_so_far += ". Run the same command to continue"
+            self._session.done_so_far += ". Run the same command to finish"
         if self._as_json:
             self._print(self._session.output.record, _counts(report))
 

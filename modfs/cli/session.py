@@ -91,7 +91,6 @@ class Session:
             self.fail(error, uri, cures)
 
     def report_interrupt(self) -> None:
-        self.output.drop_results()
         self.output.erase_typed_interrupt()
         self.say(f"modfs: interrupted. {self.done_so_far}".rstrip(". "))
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from modfs.errors import UnsupportedOperationError
-from modfs.host import threads
 from modfs.host.uri import redact
 
 if TYPE_CHECKING:
@@ -26,20 +25,20 @@ def is_pattern(fs: ModularFileSystem, source: str) -> bool:
     return not fs.exists(source)
 
 
-def matches(fs: ModularFileSystem, pattern: str) -> list[str]:
-    if found := fs.glob(pattern):
+def matching_entries(fs: ModularFileSystem, pattern: str) -> list[Entry]:
+    from modfs.host import patterns
+
+    if found := patterns.matching_entries(fs.host, pattern):
         return found
-    cause = "Nothing matches this pattern. Check the spelling"
-    raise NoMatchError(errno.ENOENT, cause, pattern)
+    raise NoMatchError(errno.ENOENT, "Nothing matches this pattern. Check the spelling", pattern)
+
+
+def matches(fs: ModularFileSystem, pattern: str) -> list[str]:
+    return list(dict.fromkeys(entry.path for entry in matching_entries(fs, pattern)))
 
 
 def expand(fs: ModularFileSystem, source: str) -> list[str]:
     return matches(fs, source) if is_pattern(fs, source) else [source]
-
-
-def matching_entries(fs: ModularFileSystem, pattern: str) -> list[Entry]:
-    overlap = fs.host.locate(pattern).mount.overlap
-    return list(threads.map_ordered(fs.stat, matches(fs, pattern), overlap))
 
 
 def outermost(entries: list[Entry]) -> list[Entry]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -11,10 +11,12 @@ import click
 from modfs.cli.parsing import URI, dry_run_option, json_option, rate
 from modfs.cli.reporting import Reporter
 from modfs.cli.session import Session
+from modfs.errors import ModfsError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from modfs.host.host import Host
     from modfs.transfer import Report
 
 MOST_JOBS = 1024
@@ -90,6 +92,7 @@ def split_destination(uris: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
 
 def run_transfer(
     session: Session,
+    uris: Sequence[str],
     transfer: Callable[..., Report],
     options: dict[str, Any],
     verb: str = "copied",
@@ -104,12 +107,23 @@ def run_transfer(
     given = {name: value for name, value in options.items() if value not in (None, ())}
 
     def start() -> Report:
+        _locate_all(session.fs.host, uris)
         with _executor(processes, dask) as executor:
             if executor is not None:
                 given["executor"] = executor
             return transfer(on_event=reporter.on_event, progress=reporter.on_progress, **given)
 
     reporter.run(start, cures)
+
+
+def _locate_all(host: Host, uris: Sequence[str]) -> None:
+    """Find a wrong scheme or setting before any worker starts, and say which URI has it."""
+    for uri in uris:
+        try:
+            host.locate(uri)
+        except ModfsError as error:
+            vars(error).setdefault("filename", uri)
+            raise
 
 
 def _executor(

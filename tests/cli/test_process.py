@@ -116,7 +116,7 @@ def test_a_signal_stops_a_transfer_and_says_what_was_done(slow_source, number, o
         os.killpg(child.pid, number)
         out, err = child.communicate(timeout=10)
     assert child.returncode == 128 + number
-    assert re.fullmatch(rb"modfs: interrupted\. 0 files copied .* to continue\n", err)
+    assert re.fullmatch(rb"modfs: interrupted\. 0 files copied .* to finish\n", err)
     assert json.loads(out.splitlines()[-1])["copied"] == 0
     assert contents("dst") == {"large": b"old"}
 

@@ -57,12 +57,16 @@ def cp(
         _check_stream_usage(sources, dst, {**options, "recursive": recursive})
     if dst == STREAM:
         options["quiet"] = options["quiet"] or session.output.results_on_terminal
-        run_transfer(session, functools.partial(_to_stdout, session, sources), options)
+        run_transfer(session, uris, functools.partial(_to_stdout, session, sources), options)
     elif sources == (STREAM,):
-        run_transfer(session, functools.partial(_from_stdin, session, dst, size_hint), options)
+        run_transfer(
+            session, uris, functools.partial(_from_stdin, session, dst, size_hint), options
+        )
     else:
         copy = functools.partial(_between_stores, session, sources, dst, recursive)
-        run_transfer(session, copy, options, cures={errno.EISDIR: "Add -r to copy a directory"})
+        run_transfer(
+            session, uris, copy, options, cures={errno.EISDIR: "Add -r to copy a directory"}
+        )
 
 
 def _check_stream_usage(sources: tuple[str, ...], dst: str, options: dict[str, Any]) -> None:

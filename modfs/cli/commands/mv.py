@@ -46,4 +46,4 @@ def mv(session: Session, /, uris: tuple[str, ...], globbing: bool, **options: An
         found = [uri for source in sources for uri in matches(fs, source)] if globbing else sources
         return transfer.move(fs.host, found, dst, **settings)
 
-    run_transfer(session, move, options, "moved", glob_cure(sources))
+    run_transfer(session, uris, move, options, "moved", glob_cure(sources))

@@ -12,7 +12,6 @@ from modfs.cli.parsing import URI, Command, dry_run_option, glob_option, json_op
 from modfs.cli.session import Session
 from modfs.errors import os_error
 from modfs.host import threads
-from modfs.host.uri import LOCAL_SCHEME
 from modfs.plugin import TransferEvent
 
 
@@ -107,9 +106,6 @@ class _Remover:
 
     def _remove_directory(self, uri: str, mask: Callable[[str], str]) -> None:
         fs = self.session.fs
-        name = uri.rstrip("/").rpartition("/")[2]
-        if name in (".", "..") and fs.host.locate(uri).mount.scheme == LOCAL_SCHEME:
-            raise os_error(errno.EINVAL, f"Refusing to remove '{name}'. Name the directory itself")
         if self.dry_run:
             for entry in fs.scandir(uri, recursive=True):
                 self._announce(mask(entry.path))

@@ -44,4 +44,4 @@ def sync(session: Session, /, src: str, dst: str, **options: Any) -> None:
     def mirror(**settings: Any) -> transfer.Report:
         return transfer.sync(session.fs.host, src, dst, **settings)
 
-    run_transfer(session, mirror, options)
+    run_transfer(session, (src, dst), mirror, options)
