@@ -225,9 +225,9 @@ class ModfsFileSystem(Queries):
 
         def run(step: Step) -> None:
             try:
-                if step.is_dir and not step.whole:
+                if step.is_dir:  # In fsspec it outlives its files, so a store needs the marker.
                     self.makedirs(step.target, exist_ok=True)
-                else:
+                if step.whole or not step.is_dir:
                     self._modfs.copy(uri_of(step.source), uri_of(step.target), step.is_dir)
             except FileNotFoundError:
                 if on_error != "ignore":
