@@ -38,7 +38,7 @@ def a_stream_around_the_part_size_is_whole(box: Sandbox, excess: int) -> None:
 
 @cases.case("write")
 def a_large_file_is_copied_appended_to_and_read_across_its_parts(box: Sandbox) -> None:
-    boundary = _boundary(box)
+    boundary = box.mount.part_limits.preferred_size
     data = noise(boundary + 1000)
     box.fs.write_bytes(box.uri("file"), data)
     box.fs.copy(box.uri("file"), box.uri("copy"))
