@@ -58,7 +58,7 @@ class FsspecBackend(Backend):
             options = self.filesystem_class._get_kwargs_from_urls(url) | options
             try:
                 self._fs = instances.create(self.filesystem_class, options)
-            except (TypeError, ValueError) as error:
+            except (AttributeError, TypeError, ValueError) as error:
                 raise ConfigError(f"Check the options of {self.protocol}: {error}") from None
             probe = self._fs._strip_protocol(url)
         if not probe.endswith(_PROBE):

@@ -121,6 +121,22 @@ def test_an_endpoint_that_is_down_is_an_error_and_not_absence(scheme):
         modfs.ModularFileSystem(config).exists(f"{scheme}://bucket/a")
 
 
+@pytest.mark.parametrize("scheme", ["gs", "az"])
+@pytest.mark.parametrize(
+    ("recursive", "expected"), [(True, "a b/1 b/2 c d/1 e"), (False, "a b/ c d/ e")]
+)
+def test_pages_of_a_listing_add_up(request, scheme, recursive, expected):
+    cloud = request.getfixturevalue(scheme)
+    for name in ("a", "b/1", "b/2", "c", "d/1", "e"):
+        cloud.server.put(cloud.bucket, name, b"x")
+    backend = cloud.fs.host.locate(cloud.uri).mount.backend
+    pages = [backend.list_page("", recursive, None, 2)]
+    while pages[-1].cursor:
+        pages.append(backend.list_page("", recursive, pages[-1].cursor, 2))
+    assert len(pages) >= 3
+    assert sorted(entry.path for page in pages for entry in page.entries) == expected.split()
+
+
 def test_a_forked_child_works_and_exits(gs, az):
     program = """
 import json, os, sys, modfs

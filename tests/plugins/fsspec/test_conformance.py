@@ -16,7 +16,9 @@ class TestGs(Conformance):
     @classmethod
     def store(cls, gcs):
         unfit = LINE_BREAKS | {"not-utf8"}
-        return Store(f"gs://{gcs.new_bucket()}", config={"gs": gcs.options}, cannot_hold=unfit)
+        return Store(
+            f"gs://{gcs.new_bucket()}", config={"gs": gcs.options}, cannot_hold=unfit, page_size=20
+        )
 
 
 class TestAz(Conformance):
@@ -25,7 +27,12 @@ class TestAz(Conformance):
     def store(cls, azurite):
         unfit = {"not-utf8", "backslash", "tab", "control", "trailing-dot", "dot", "dot-dot"}
         config = {"az": azurite.options}
-        return Store(f"az://{azurite.new_bucket()}", config=config, cannot_hold=unfit | LINE_BREAKS)
+        return Store(
+            f"az://{azurite.new_bucket()}",
+            config=config,
+            cannot_hold=unfit | LINE_BREAKS,
+            page_size=20,
+        )
 
 
 class TestFtp(Conformance):
