@@ -40,13 +40,14 @@ class Client:
         self._timeout = timeout
         self._ca_bundle = _find_ca_bundle(ca_bundle)
         self._pool = Pool()
+        self._has_answered = False
 
     def get(self, url: str, span: tuple[int, int] | None = None) -> tuple[str, Response]:
         """Give the last URL and reply, whatever its status. `span` is the first and last byte."""
         site = Site.of(url)
         cookies: list[str] = []
         for _ in range(MOST_REDIRECTS + 1):
-            response = Response(self._pool, self._options(site, url, span, cookies), self._timeout)
+            response = self._send(self._options(site, url, span, cookies))
             location = response.headers.get("location")
             if response.status not in _REDIRECTS or not location:
                 return url, response
@@ -64,6 +65,17 @@ class Client:
 
     def close(self) -> None:
         self._pool.close()
+
+    def _send(self, options: list[tuple[int, Any]]) -> Response:
+        try:
+            response = Response(self._pool, options, self._timeout)
+        except TimeoutError as error:
+            if self._has_answered:
+                raise
+            # A server that has never answered is not waited for a second time.
+            raise os_error(errno.ETIMEDOUT, error.strerror) from None
+        self._has_answered = True
+        return response
 
     def _options(
         self, site: Site, url: str, span: tuple[int, int] | None, cookies: list[str]

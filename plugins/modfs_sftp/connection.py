@@ -10,6 +10,7 @@ import os
 import socket
 import subprocess
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -120,6 +121,7 @@ class Connection:
         offer.key_types = sorted(offer.key_types, key=known.knows_algorithm, reverse=True)
         # GCM needs no separate MAC, which halves the work.
         offer.ciphers = sorted(offer.ciphers, key=lambda name: "gcm" not in name)
+        deadline = time.monotonic() + self._timeout
         try:
             transport.start_client(timeout=self._timeout)
             key = transport.get_remote_server_key()
@@ -128,7 +130,8 @@ class Connection:
         except (paramiko.SSHException, OSError, EOFError):
             route = " through its ProxyCommand" if self._proxy else ""
             message = f"No SSH server answered at {hop.host} port {hop.port}{route}"
-            raise retryable(os_error(errno.ECONNRESET, message)) from None
+            code = errno.ECONNRESET if time.monotonic() < deadline else errno.ETIMEDOUT
+            raise retryable(os_error(code, message)) from None
         known.check(key)
         transport.set_keepalive(_KEEPALIVE_SECONDS)
         return transport

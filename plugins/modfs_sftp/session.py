@@ -238,7 +238,11 @@ class Server:
         self._connect = connect
         self._timeout = timeout
         self._lock = threading.Lock()
-        self._session = Session(connect(), timeout)
+        try:
+            self._session = Session(connect(), timeout)
+        except TimeoutError as error:
+            # A server that has never answered is not waited for a second time.
+            raise os_error(errno.ETIMEDOUT, error.strerror) from None
         self._failure: OSError | None = None
 
     def session(self) -> Session:

@@ -194,9 +194,16 @@ def test_an_unmarked_end_that_cannot_be_confirmed_names_the_option(configured, s
     assert len(server.requests) == 3
 
 
-def test_a_silent_server_times_out(configured, server):
+def test_a_server_that_never_answered_is_waited_for_once(configured, server):
     with pytest.raises(TimeoutError):
-        configured(timeout=0.1, retries=0).read_bytes(server.serve(silence))
+        configured(timeout=0.5).read_bytes(server.serve(silence))
+    assert len(server.requests) == 1
+
+
+def test_a_stall_of_a_server_that_has_answered_is_retried(configured, server):
+    url = server.serve(in_turn(File(DATA), silence, File(DATA)))
+    with configured(timeout=1).open_random(url) as file:
+        assert file.read_at(5, 5) == DATA[5:10]
 
 
 @pytest.mark.parametrize("status", [202, 204, 304, 400, 401, 403, 500])

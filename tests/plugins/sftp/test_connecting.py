@@ -209,9 +209,9 @@ def test_a_closed_port_is_an_error(read):
 
 def test_a_silent_server_is_given_up(read, relay, capfd):
     relay.stalled = True
-    with pytest.raises(ConnectionError, match="No SSH server answered"):
-        read(f"127.0.0.1:{relay.port}", connect_timeout=0.2)
-    assert capfd.readouterr().err == ""
+    with pytest.raises(TimeoutError, match="No SSH server answered"):
+        read(f"127.0.0.1:{relay.port}", connect_timeout=0.5, retries=6)
+    assert (relay.connections, capfd.readouterr().err) == (1, "")
 
 
 def test_a_missing_extra_gives_the_line_that_installs_it(read, monkeypatch):
