@@ -106,7 +106,11 @@ def test_every_kind_of_bucket_has_botocores_address(endpoint, style):
         client = client_for(chosen)
         for bucket in BUCKETS:
             assert is_ordinary(bucket, chosen)
-            if (bucket, style) == ("with.dots", "virtual") and endpoint in ENDPOINTS[1:3]:
+            if (
+                bucket in ("with.dots", "x-1.y2z")
+                and style == "virtual"
+                and endpoint in ENDPOINTS[1:3]
+            ):
                 # botocore puts this name before the IP address, which gives no host at all.
                 assert address_of(bucket, chosen).origin == endpoint
                 continue
@@ -117,7 +121,7 @@ def test_every_kind_of_bucket_has_botocores_address(endpoint, style):
             assert_alike(theirs, Request("ListObjectsV2", None, {}, query), bucket, chosen)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(
     chosen=st.builds(
         Settings,

@@ -20,7 +20,7 @@ from modfs import ConfigError, InvalidURIError
 from modfs.plugin import WriteOptions
 from modfs_s3 import S3Backend
 from modfs_s3.transport import Response
-from tests.support.fault_proxy import FaultProxy
+from tests.support.fault_proxy import FaultProxy, Reply
 from tests.support.s3_servers import ACCESS_KEY_ID, SECRET_ACCESS_KEY
 
 NO_KEYS = {"access_key_id": None, "secret_access_key": None}
@@ -269,6 +269,41 @@ def test_a_wrong_region_is_corrected(connect, secure_minio, secure_root, first_c
     fs = connect(secure_minio.options, region="ap-south-1")
     every_call(fs, secure_root)[first_call]()
     assert fs.read_bytes(f"{secure_root}/a") == b"content"
+
+
+def test_a_large_upload_hears_an_early_refusal(connect, secure_minio, secure_root, minio):
+    data = bytes(2**25)
+    fs = connect(secure_minio.options, region="ap-south-1", part_size=len(data), retries=0)
+    fs.write_bytes(f"{secure_root}/a", data)
+    assert fs.stat(f"{secure_root}/a").size == len(data)
+    fs = connect(minio.options, access_key_id="unknown-key", part_size=len(data), retries=0)
+    assert_all_fail([lambda: fs.write_bytes("s3://bucket/a", data)], PermissionError, "access key")
+
+
+@pytest.mark.parametrize(
+    ("name", "host", "service"),
+    [
+        ("arn:aws:s3:us-east-1:123456789012:accesspoint:mine", "mine-123456789012", "s3"),
+        ("mine--use1-az4--x-s3", "mine--use1-az4--x-s3", "s3express"),
+    ],
+    ids=["access-point", "directory-bucket"],
+)
+@pytest.mark.parametrize("transport", ["direct"])
+def test_special_buckets_go_through_botocore(connect, proxy, monkeypatch, name, host, service):
+    def answer(seen):
+        keys = "<AccessKeyId>a</AccessKeyId><SecretAccessKey>b</SecretAccessKey>"
+        keys += "<SessionToken>c</SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration>"
+        session = f"<CreateSessionResult><Credentials>{keys}</Credentials></CreateSessionResult>"
+        return Reply(
+            200, {"etag": "e"}, session.encode() if "session" in seen.query else b"content"
+        )
+
+    monkeypatch.setenv("http_proxy", proxy.endpoint)
+    proxy.inject(answer, times=2)
+    fs = connect(proxy.options, endpoint_url=proxy.endpoint.replace("127.0.0.1", "localhost"))
+    assert fs.read_bytes(f"s3://{name}/a") == b"content"
+    assert proxy.requests[-1].headers["host"].startswith(f"{host}.localhost:")
+    assert f"/{service}/aws4_request" in proxy.requests[-1].headers["authorization"]
 
 
 def test_a_redirect_by_aws_changes_the_host_once_and_only_to_a_region(monkeypatch):
