@@ -26,7 +26,7 @@ class RandomAccessFile:
 
     def __init__(self, host: Host, uri: URILike) -> None:
         self._host = host
-        self._location = location = host.locate(uri)
+        self.location = location = host.locate(uri)
         self._generation = forks.generation
         self._operations = location.mount.random_access
         try:
@@ -34,10 +34,10 @@ class RandomAccessFile:
         except OSError as error:
             location.explain(error)
             raise
-        self._entry = self._reader.entry
-        self._size = self._entry.size
+        self.entry = self._reader.entry
+        self._size = self.entry.size
         self.sequential = self._reader.sequential or self._size == UNKNOWN_SIZE
-        self.is_pipe = self._reader.sequential and self._entry.special
+        self.is_pipe = self._reader.sequential and self.entry.special
         self.overlap = 1 if self.sequential else location.mount.overlap
         self.low_latency = location.mount.low_latency
 
@@ -56,16 +56,16 @@ class RandomAccessFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._open_reader()
-        return _reopen, (self._host, self._location.absolute_uri, self._entry)
+        return _reopen, (self._host, self.location.absolute_uri, self.entry)
 
     @property
     def name(self) -> str:
-        return self._location.shown
+        return self.location.shown
 
     @property
     def version(self) -> str | None:
         """The version being read, as `if_version` takes it."""
-        return self._entry.version
+        return self.entry.version
 
     @property
     def closed(self) -> bool:
@@ -91,7 +91,7 @@ class RandomAccessFile:
             reader = self._open_reader()
             return self._operations.read_at(reader, offset, length)
         except OSError as error:
-            self._location.explain(error)
+            self.location.explain(error)
             raise
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
@@ -101,7 +101,7 @@ class RandomAccessFile:
             reader = self._open_reader()
             return self._operations.read_into(reader, offset, memoryview(buffer).cast("B"))
         except OSError as error:
-            self._location.explain(error)
+            self.location.explain(error)
             raise
 
     def read_ranges(self, ranges: Iterable[tuple[int, int]]) -> list[bytes]:
@@ -139,11 +139,11 @@ class RandomAccessFile:
         return self._reader
 
     def _resume_in_child(self, inherited: Reader) -> None:
-        mount = self._host.locate(self._location.absolute_uri).mount
+        mount = self._host.locate(self.location.absolute_uri).mount
         if "fork_safe" not in mount.features:
             forks.abandon(inherited)
-            reader = mount.random_access.open_reader(self._location.path)
-            if not _is_same(reader.entry, self._entry):
+            reader = mount.random_access.open_reader(self.location.path)
+            if not _is_same(reader.entry, self.entry):
                 mount.random_access.close_reader(reader)
                 raise SourceChangedError
             self._reader = reader
@@ -157,9 +157,9 @@ def _is_same(now: Entry, then: Entry) -> bool:
 
 def _reopen(host: Host, uri: str, expected: Entry) -> RandomAccessFile:
     file = RandomAccessFile(host, uri)
-    if not _is_same(file._entry, expected):
+    if not _is_same(file.entry, expected):
         file.close()
-        raise file._location.explain(SourceChangedError())
+        raise file.location.explain(SourceChangedError())
     return file
 
 

@@ -9,6 +9,7 @@ from collections import deque
 from typing import Any
 
 from modfs.errors import os_error
+from modfs.files.integrity import RunningCheck
 from modfs.files.random_access import RandomAccessFile
 from modfs.host import forks, threads
 
@@ -26,6 +27,7 @@ class RawReader(io.RawIOBase):
     def __init__(self, file: RandomAccessFile) -> None:
         self._file = file
         self._position = 0
+        self._check = RunningCheck(file.entry)
         self._direct = file.low_latency or file.sequential
         self._generation = forks.generation
         self._ahead: deque[tuple[int, threads.Task[bytes]]] = deque()
@@ -68,19 +70,24 @@ class RawReader(io.RawIOBase):
             count = self._file.read_into(self._position, view)
         else:
             count = self._read_remote(view)
-        self._position += count
+        self._advance(view[:count])
         return count
 
     def readall(self) -> bytes:
         size = self._file.known_size
         if size is not None and not self._ahead and (self._direct or size <= LARGEST_CHUNK):
             data = self._file.read_at(self._position, size)
-            self._position += len(data)
+            self._advance(data)
             return data
         whole = io.BytesIO()
-        piece = memoryview(bytearray(LARGEST_CHUNK))
-        while count := self.readinto(piece):
-            whole.write(piece[:count])
+        start = self._position
+        try:
+            while piece := self._next_piece():
+                self._advance(piece)
+                whole.write(piece)
+        except BaseException:
+            self._position = start  # The caller got none of it, so a second try must not skip it.
+            raise
         return whole.getvalue()
 
     def close(self) -> None:
@@ -90,14 +97,28 @@ class RawReader(io.RawIOBase):
         finally:
             super().close()
 
+    def _advance(self, data: bytes | memoryview) -> None:
+        try:
+            self._check.add(self._position, data)
+        except OSError as error:
+            self._drop_read_ahead()
+            self._file.location.explain(error)
+            raise
+        self._position += len(data)
+
+    def _next_piece(self) -> bytes | memoryview:
+        if self._direct:
+            return self._file.read_at(self._position, LARGEST_CHUNK)
+        if self._position >= self._file.size:
+            return b""
+        self._follow_position()
+        return self._await_chunk(MOST_AHEAD)
+
     def _read_remote(self, view: memoryview) -> int:
         position = self._position
         if position >= self._file.size or not view:
             return 0
-        if self._generation != forks.generation or not (
-            self._chunk_start <= position <= self._requested_end
-        ):
-            self._drop_read_ahead()
+        self._follow_position()
         if position == self._requested_end and not self._ahead:
             self._run_reads += 1
             if self._run_reads <= READS_BEFORE_READ_AHEAD and len(view) < LARGEST_CHUNK:
@@ -105,17 +126,27 @@ class RawReader(io.RawIOBase):
                 self._chunk = memoryview(b"")
                 self._chunk_start = self._requested_end = position + count
                 return count
+        piece = self._await_chunk(len(view))[: len(view)]
+        view[: len(piece)] = piece
+        return len(piece)
+
+    def _follow_position(self) -> None:
+        if self._generation != forks.generation or not (
+            self._chunk_start <= self._position <= self._requested_end
+        ):
+            self._drop_read_ahead()
+
+    def _await_chunk(self, wanted: int) -> memoryview:
+        """Give the bytes from the position to the end of their chunk."""
         try:
-            while position >= self._chunk_start + len(self._chunk):
-                self._request_more(len(view))
+            while self._position >= self._chunk_start + len(self._chunk):
+                self._request_more(wanted)
                 start, task = self._ahead.popleft()
                 self._chunk_start, self._chunk = start, memoryview(task.result())
         except BaseException:
             self._drop_read_ahead()
             raise
-        piece = self._chunk[position - self._chunk_start :][: len(view)]
-        view[: len(piece)] = piece
-        return len(piece)
+        return self._chunk[self._position - self._chunk_start :]
 
     def _request_more(self, wanted: int) -> None:
         """Keep in flight what is wanted now, or twice what this run has read if that is more."""

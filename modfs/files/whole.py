@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import errno
 import io
-import zlib
 from typing import Any
 
-from modfs.errors import os_error
+from modfs.files import integrity
 from modfs.files.writable import WritableFile
 from modfs.host.location import Location
-from modfs.plugin import Entry, WriteOptions
+from modfs.plugin import WriteOptions
 
 READ_ATTEMPTS = 3
 
@@ -19,17 +17,10 @@ def read_verified(location: Location) -> bytes:
     """Read a file, and again if it does not match the CRC32 that the store holds for it."""
     for _ in range(READ_ATTEMPTS):
         entry, data = location.mount.random_access.read_file(location.path)
-        if not entry.checksums or _is_intact(entry, data):
+        expected = integrity.stored_crc32(entry) if entry.checksums else None
+        if expected is None or expected == integrity.crc32(data):
             return data
-    raise os_error(errno.EIO, "The bytes that were read do not match the stored checksum")
-
-
-def _is_intact(entry: Entry, data: bytes) -> bool:
-    return all(
-        int(checksum.digest, 16) == zlib.crc32(data)
-        for checksum in entry.checksums
-        if checksum.certain and checksum.algorithm == "crc32"
-    )
+    raise integrity.mismatch()
 
 
 def write(location: Location, data: Any) -> int:
@@ -40,6 +31,6 @@ def write(location: Location, data: Any) -> int:
             return file.write(data)
     if type(data) is not bytes:
         data = memoryview(data).tobytes()
-    crc32 = zlib.crc32(data) if "verified_write" in mount.features else None
+    crc32 = integrity.crc32(data) if "verified_write" in mount.features else None
     mount.writable.write(location.path, io.BytesIO(data), WriteOptions(size, crc32=crc32))
     return size

@@ -49,8 +49,9 @@ class FileBackend(Backend):
             )
         super().__init__(authority)
 
-    def stat(self, path: str) -> Entry:
-        return entries.stat(path)
+    # Bound directly, because these two are so short that one more call shows.
+    stat = staticmethod(entries.stat)
+    read_file = staticmethod(reading.read_file)
 
     def list_dir(self, prefix: str) -> Iterator[Entry]:
         return entries.list_dir(prefix)
@@ -60,9 +61,6 @@ class FileBackend(Backend):
 
     def folds_names(self, prefix: str) -> bool:
         return names.folds_names("/" + prefix)
-
-    def read_file(self, path: str) -> tuple[Entry, bytes]:
-        return reading.read_file(path)
 
     def open_reader(self, path: str) -> Reader:
         return reading.open_reader(path)

@@ -20,11 +20,12 @@ COARSE_TICK_NS = 2_000_000_000 + FINE_TICK_NS
 _CLOCK_REALTIME_COARSE = 5  # The clock with which Linux stamps files.
 _GENERATING_TYPES = b"proc sysfs cgroup cgroup2 configfs debugfs securityfs tracefs".split()
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+_VERSION = "%x-%x-%x-%x"
 _new = tuple.__new__  # Twice as fast as a named tuple's constructor, and every listed file pays.
 
 
 def version_of(status: os.stat_result) -> str:
-    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
+    return _VERSION % (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
 def is_in_tick(entry: Entry) -> bool:
@@ -66,8 +67,8 @@ def describe(path: str, status: os.stat_result, link: str | None = None) -> Entr
     mtime_ns = status.st_mtime_ns
     attributes = _new(Attributes, (mtime_ns, mode & 0o777, (), ()))
     if S_ISREG(mode) and (status.st_blocks or not is_generated(status)):
-        version = version_of(status)
         size, changed = status.st_size, status.st_ctime_ns
+        version = _VERSION % (size, mtime_ns, changed, status.st_ino)
         settles = changed + (FINE_TICK_NS if changed % 1_000_000_000 else COARSE_TICK_NS)
         fields = (path, size, mtime_ns, False, version, attributes, (), link, False, settles)
         return _new(Entry, fields)

@@ -129,6 +129,16 @@ def test_a_pickled_filesystem_reaches_the_same_files(fs, place):
     assert fs.read_bytes(place / "a") == b"x"
 
 
+def test_a_pickled_reader_reopens_the_same_version_or_raises(fs, place):
+    with fs.open_random(place.put("a", b"old")) as file:
+        pickled = pickle.dumps(file)
+    with pickle.loads(pickled) as twin:
+        assert twin.read_at(0, 9) == b"old"
+    place.put("a", b"newer")
+    with pytest.raises(modfs.SourceChangedError):
+        pickle.loads(pickled)
+
+
 def test_a_spawned_process_takes_a_filesystem_and_returns_its_entries_and_errors(open_store):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for name in SHARED_WITH_CHILDREN:

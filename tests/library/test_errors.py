@@ -10,7 +10,7 @@ import pytest
 
 import modfs
 from modfs.plugin import hookimpl
-from tests.library.helpers import MIB, forked, noise
+from tests.library.helpers import MIB, PART, assert_same, forked, noise
 from tests.support.schemes import only
 
 QUESTIONS = {
@@ -81,16 +81,18 @@ def test_an_unreadable_folder_is_not_an_empty_one():
 
 
 class FailingReads:
-    """A layer under which reads that pass the first MiB fail, for as long as it is `on`."""
+    """A layer under which reads that pass an offset fail, for as long as it is `on`."""
 
-    on = True
+    def __init__(self, after):
+        self.after = after
+        self.on = True
 
     @hookimpl
     def modfs_wrap_backend(self, table):
         name = "read_at" if "read_at" in table else "read"
 
         def read(file, offset, length):
-            if self.on and offset + length > MIB:
+            if self.on and offset + length > self.after:
                 raise OSError(errno.EIO, "The cable came loose")
             return table[name](file, offset, length)
 
@@ -98,7 +100,7 @@ class FailingReads:
 
 
 def test_a_failed_read_is_not_the_end_of_the_file_and_can_be_tried_again(place):
-    data, layer = noise(2 * MIB), FailingReads()
+    data, layer = noise(2 * MIB), FailingReads(after=MIB)
     with modfs.ModularFileSystem(place.store.config) as fs:
         fs.add_hooks(layer)
         with fs.open(place.put("a", data), "rb") as file:
@@ -108,3 +110,56 @@ def test_a_failed_read_is_not_the_end_of_the_file_and_can_be_tried_again(place):
             layer.on = False
             position = file.tell()
             assert file.read(50_000) == data[position:][:50_000]
+
+
+@only("minio")
+def test_a_failed_read_of_all_the_rest_skips_nothing(place):
+    data, layer = noise(PART + 1), FailingReads(after=PART)
+    with modfs.ModularFileSystem(place.store.config) as fs:
+        fs.add_hooks(layer)
+        with fs.open(place.put("a", data), "rb") as file:
+            with pytest.raises(OSError, match="cable"):
+                file.read()
+            layer.on = False
+            assert_same(file.read(), data)
+
+
+class FlippedByte:
+    """A layer that damages the tenth byte of a file, the first `times` that it is read."""
+
+    def __init__(self, times):
+        self.times = times
+
+    def damage(self, offset, data):
+        if offset > 9 or not self.times:
+            return data
+        self.times -= 1
+        return data[: 9 - offset] + bytes([data[9 - offset] ^ 1]) + data[10 - offset :]
+
+    @hookimpl
+    def modfs_wrap_backend(self, table):
+        def read_file(path):
+            entry, data = table["read_file"](path)
+            return entry, self.damage(0, data)
+
+        def read_at(reader, offset, length):
+            return self.damage(offset, table["read_at"](reader, offset, length))
+
+        return {**table, "read_file": read_file, "read_at": read_at, "read_into": None}
+
+
+@only("minio")
+@pytest.mark.parametrize("size", [100, PART + 1])
+def test_a_flipped_byte_is_read_again_or_reported(place, size):
+    data, layer = noise(size), FlippedByte(times=1)
+    uri = place.put("a", data)
+    with modfs.ModularFileSystem(place.store.config) as fs:
+        fs.add_hooks(layer)
+        assert_same(fs.read_bytes(uri), data)
+        layer.times = 100
+        with pytest.raises(OSError, match="checksum"):
+            fs.read_bytes(uri)
+        for read in (lambda file: file.read(), list):
+            with fs.open(uri, "rb") as file, pytest.raises(OSError, match="checksum") as caught:
+                read(file)
+            assert caught.value.filename == uri
