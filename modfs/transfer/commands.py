@@ -19,7 +19,7 @@ from modfs.transfer.job import Job
 from modfs.transfer.lane import Lane
 from modfs.transfer.options import URI
 from modfs.transfer.report import Report
-from modfs.transfer.route import Manner, Route, is_flat, is_native, place_of
+from modfs.transfer.route import Manner, Route, is_flat, is_missing, is_native, place_of
 from modfs.transfer.settings import Settings, as_list, settings_from
 from modfs.transfer.tasks import Copy, MakeLink, Place, Skip, Step
 from modfs.transfer.trees import Tree
@@ -200,7 +200,8 @@ class _Command:
                 if tree_target.holds(ours) and not respelled:
                     raise sameness.overlap_refusal(pairing.source, tree.target)
         for pairing, places in checked:
-            if self._moves and not self._run.settings.dry_run and places[0] != places[1]:
+            nested = pairing.entry.is_dir and sameness.look_nested(pairing.source, pairing.target)
+            if (self._moves or nested) and places[0] != places[1]:
                 self._probe(pairing)
         return iter(checked)
 
@@ -229,11 +230,16 @@ class _Command:
         )
 
     def _probe(self, pairing: Pairing) -> None:
-        """A move between two names of one place would destroy it."""
+        """Two stores may be one, whatever their identities say."""
         run, source, target = self._run, pairing.source, pairing.target
-        if not sameness.may_be_one(source, target, moves=True):
+        if run.settings.dry_run or not sameness.may_be_one(source, target, moves=True):
             return
-        written, other = (source, target) if source.mount.low_latency else (target, source)
+        in_source = self._moves and source.mount.low_latency
+        written, other = (source, target) if in_source else (target, source)
+        if is_missing(written.mount, "delete_many"):  # A witness would stay for ever.
+            if not self._moves:
+                return
+            written, other = other, written
         write_id = f"{run.runs.token}-{next(run.serials):x}"
         if pairing.entry.is_dir:
             if source.mount is target.mount and pairing.old is None:

@@ -89,7 +89,8 @@ def open_source(mover: Mover, task: Copy, server_side: bool) -> OpenUpload | Non
     route = mover.route
     settled = settle(task.source)
     with contextlib.ExitStack() as stack:
-        reader = stack.enter_context(opened(route.source, task.source.path))
+        reader = route.source.random_access.open_reader(task.source.path)
+        stack.callback(route.source.random_access.close_reader, reader)
         source, checksum, part_size = reader.entry, None, 0
         server_side &= source.size > LARGEST_STORE_COPY
         if server_side and is_native(route.target, "copy_part"):

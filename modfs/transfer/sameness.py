@@ -58,6 +58,17 @@ def may_be_one(source: Location, target: Location, *, moves: bool) -> bool:
     return ours[-1] in theirs or theirs[-1] in ours
 
 
+def look_nested(source: Location, target: Location) -> bool:
+    """Say whether one tree would lie inside the other if their stores were one."""
+    ours, theirs = (
+        f"{it.mount.authority}/{it.prefix}" if is_flat(it.mount) else it.prefix
+        for it in (source, target)
+    )
+    if is_flat(source.mount) != is_flat(target.mount) or ours == theirs or not (ours and theirs):
+        return False
+    return ours.startswith(theirs) or theirs.startswith(ours)
+
+
 def trees_overlap(written: Location, other: Location, write_id: str) -> bool:
     """Write a witness in one tree, and look for it wherever an overlap would put it."""
     inner = [written.prefix[len(above) :] for above in ("", *lineage(written.prefix))]

@@ -63,6 +63,10 @@ def is_temporary(name: str) -> bool:
     return name.endswith(".tmp") and temporary_owner(name.rpartition("/")[2]) is not None
 
 
+def _holds_anything(listing: Listing) -> bool:
+    return bool(listing.files) or listing.own is not None
+
+
 def _behind_a_link(entry: Entry) -> Entry:
     return entry._replace(link=BEHIND_A_LINK)
 
@@ -166,20 +170,23 @@ class Scan:
     # Prefixes
 
     def _visit_prefix(self, prefix: _Prefix) -> Iterator[list[Listing] | _Prefix]:
-        is_root, gave_any = prefix.path == self._root.path, False
+        is_root = prefix.path == self._root.path
+        gave_any = filled = False
         try:
             for item in self._list_prefix(prefix):
                 if is_root and not gave_any:
                     yield [Listing("", self._root)]
+                found = self._grouped(item) if isinstance(item, list) else item
                 gave_any = True
-                yield self._grouped(item) if isinstance(item, list) else item
+                filled = filled or isinstance(found, _Prefix) or any(map(_holds_anything, found))
+                yield found
         except Exception as error:
             # A subdirectory that was emptied since it was seen has simply gone.
             if is_root or gave_any or not isinstance(error, FileNotFoundError):
                 yield self._unlistable(prefix.path, error, gave_any)
             return
-        if is_root and not gave_any:
-            yield [Listing("", self._root, marked=True)]
+        if is_root and not filled:
+            yield [Listing("", None if gave_any else self._root, marked=True)]
 
     def _list_prefix(self, prefix: _Prefix) -> Iterator[list[Entry] | _Prefix]:
         path, seen = prefix

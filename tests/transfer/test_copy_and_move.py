@@ -185,7 +185,7 @@ def test_rename_fails_as_os_replace_does(world, here, there):
         ("d", "f", errno.ENOTDIR),
         ("d", "full", errno.ENOTEMPTY),
     ]:
-        with pytest.raises(OSError, match=ours if code == errno.ENOENT else "") as caught:
+        with pytest.raises(OSError, match=f"{ours}|{theirs}") as caught:
             world.fs.rename(source / ours, target / theirs)
         assert (caught.value.errno, type(caught.value)) == (code, type(OSError(code, "")))
     with pytest.raises(OSError, match=r"Invalid|itself") as caught:

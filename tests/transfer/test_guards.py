@@ -125,14 +125,33 @@ def test_one_bucket_behind_two_addresses_is_not_destroyed(world):
         lambda: world.move(tree, other),
         lambda: world.move(tree / "a.txt", other + "/"),
         lambda: world.move(tree, other + "/d/inner"),
+        lambda: world.sync(tree / "d", other, delete=True),
+        lambda: world.sync(tree, other + "/d"),
     ):
         with pytest.raises(modfs.TransferError, match="overlap"):
             attempt()
         assert tree.files() == SAMPLE
-    for ours, theirs in [(tree / "d", other), (tree, other + "/d")]:
-        with pytest.raises(modfs.TransferError, match="overlap"):
-            world.sync(ours, theirs, delete=True)
-        assert SAMPLE.items() <= tree.files().items()
+
+
+def test_a_disk_behind_another_name_is_probed_before_deletion(world):
+    class Mounted:
+        """Shows the disk as a share does: under a name and a root of its own."""
+
+        @hookimpl
+        def modfs_wrap_backend(self, table, context):
+            if context.scheme == "share":
+                return {**table, "locate": lambda path: ("a server", path)}
+            return None
+
+    world.hooks.append(Mounted())
+    world.configure("share", plugin="file")
+    tree = world.tree("disk", SAMPLE)
+    os.symlink(tree, alias := f"{tree}-mounted")
+    with pytest.raises(modfs.TransferError, match="overlap"):
+        world.sync(f"share://{alias}/d", tree, delete=True)
+    with pytest.raises(modfs.TransferError, match="overlap"):
+        world.move(tree, f"share://{alias}")
+    assert SAMPLE.items() <= tree.files().items()
 
 
 @pytest.mark.parametrize(("here", "there"), [("disk", "disk"), ("s3", "disk"), ("disk", "s3")])

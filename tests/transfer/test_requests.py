@@ -1,0 +1,113 @@
+"""What transfers cost on S3, in requests and bytes."""
+
+import shutil
+from collections import Counter
+
+import pytest
+
+from modfs.plugin import PartLimits
+from modfs.transfer import mover, parts
+from tests.support.fault_proxy import Vendor
+from tests.transfer.world import MIB, counts, noise
+
+FILES = {f"{number % 4}/{number}": noise(100, number) for number in range(20)}
+
+
+@pytest.fixture
+def cost(proxy):
+    def measure(action, *arguments, **options):
+        proxy.reset()
+        action(*arguments, **options)
+        return dict(Counter(proxy.operations()))
+
+    return measure
+
+
+def test_a_small_file_is_one_request_and_an_unchanged_tree_its_listing(world, cost):
+    source, store, back = world.tree("disk", FILES), world.tree("proxied"), world.tree("disk")
+    assert cost(world.sync, source, store) == {"ListObjectsV2": 1, "HeadObject": 1, "PutObject": 20}
+    assert cost(world.sync, store, back) == {"ListObjectsV2": 1, "GetObject": 20}
+    for ours, theirs in [(source, store), (store, back), (back, store), (store, source)]:
+        assert cost(world.sync, ours, theirs, delete=True) == {"ListObjectsV2": 1}
+
+
+def test_without_the_journal_equal_files_are_not_sent_again(world, cost, cache):
+    source, store = world.tree("disk", {**FILES, "big": noise(11 * MIB)}), world.tree("proxied")
+    world.sync(source, store)
+    shutil.rmtree(cache)
+    # Only the object itself tells its mode and time.
+    assert cost(world.sync, source, store) == {"ListObjectsV2": 1, "HeadObject": 21}
+    assert cost(world.sync, source, store) == {"ListObjectsV2": 1}
+
+
+def test_deletions_go_in_one_batch(world, cost):
+    source, store = world.tree("disk", FILES), world.tree("proxied")
+    world.sync(source, store)
+    shutil.rmtree(source / "1")
+    assert cost(world.sync, source, store, delete=True) == {"ListObjectsV2": 1, "DeleteObjects": 1}
+
+
+def test_a_copy_does_not_list_its_target(world, cost):
+    source, store = world.tree("disk", FILES), world.tree("proxied")
+    assert cost(world.copy, source, store, recursive=True) == {"PutObject": 20}
+    assert cost(world.copy, source / "0/0", store + "/") == {"PutObject": 1}
+
+
+def test_a_large_file_crosses_the_network_once(world, cost, proxy):
+    size = 11 * MIB
+    source, store = world.tree("disk", {"big": noise(size)}), world.tree("proxied")
+    assert cost(world.copy, source / "big", store + "/") == {
+        "CreateMultipartUpload": 1,
+        "UploadPart": 3,
+        "CompleteMultipartUpload": 1,
+    }
+    assert size < proxy.uploaded < size + 2000
+    assert cost(world.copy, store / "big", source / "back") == {"HeadObject": 2, "GetObject": 2}
+    assert proxy.downloaded == size
+
+
+@pytest.mark.parametrize("multipart_copy", [True, False])
+def test_a_copy_inside_one_store_keeps_metadata_at_every_size(
+    world, minio, proxy, monkeypatch, multipart_copy
+):
+    for module in (mover, parts):
+        monkeypatch.setattr(module, "LARGEST_STORE_COPY", 6 * MIB)
+    monkeypatch.setattr(parts, "_STORE_COPY_PART", 5 * MIB)
+    proxy.vendor = Vendor(multipart_copy=multipart_copy)
+    files = {"small": b"1", "big": noise(11 * MIB)}
+    source, target = world.tree("proxied"), world.tree("proxied")
+    for name, data in files.items():
+        details = {"ContentType": "text/x-mine", "Metadata": {"owner": "me"}}
+        minio.put(*(source / name).bucket_and_key, data, **details)
+    assert counts(world.sync(source, target)) == (2, 0, 0, 0)
+    assert ("GetObject" not in proxy.operations()) == multipart_copy
+    assert target.files() == files
+    for name in files:
+        bucket, key = (target / name).bucket_and_key
+        head = minio.client.head_object(Bucket=bucket, Key=key)
+        owner = {name.lower(): value for name, value in head["Metadata"].items()}["owner"]
+        assert (head["ContentType"], owner) == ("text/x-mine", "me")
+        assert not minio.unfinished_uploads(bucket, key)
+
+
+def test_two_endpoints_stream_with_nothing_on_the_local_disk(world, proxy, monkeypatch):
+    files = {"small": b"1", "big": noise(11 * MIB)}
+    source, target = world.tree("s3", files), world.tree("proxied")
+    calls = world.watch()
+    monkeypatch.setattr("tempfile.tempdir", "/nonexistent")
+    assert world.sync(source, target).unverified == 0
+    assert not calls.names("file")
+    assert not {"CopyObject", "UploadPartCopy"} & set(proxy.operations())
+    assert target.files() == files
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"), [(9 * MIB, 8), (20 * 2**30, 21), (200 * 2**30, 32), (5 * 2**40, 525)]
+)
+def test_part_size_follows_the_size(size, expected):
+    assert parts.part_size_for(size, PartLimits(min_size=5 * MIB)) == expected * MIB
+
+
+def test_a_file_too_large_for_the_store_is_refused_at_once():
+    with pytest.raises(OSError, match="up to 1,000 bytes"):
+        parts.part_size_for(1001, PartLimits(max_size=100, max_count=10))
