@@ -10,7 +10,7 @@ from modfs.errors import SourceChangedError
 from modfs.host.derived.native import Native
 from modfs.host.derived.publishing import Publishing, new_spool
 from modfs.host.derived.reading import STREAM_CHUNK, Reading
-from modfs.plugin import Entry, WriteOptions
+from modfs.plugin import Entry, Upload, WriteOptions
 
 
 class Draft(ABC):
@@ -41,6 +41,11 @@ class Draft(ABC):
     @abstractmethod
     def release(self) -> None:
         """Free what the draft holds, discarding whatever was not committed."""
+
+    @property
+    def upload(self) -> Upload | None:
+        """The unfinished upload that a kill would leave in the store."""
+        return None
 
     def flush(self) -> None:  # noqa: B027
         """Pass on what can be passed on."""

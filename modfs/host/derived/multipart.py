@@ -50,6 +50,10 @@ class PartsDraft(Draft):
         self._filled = 0
         self._crc32 = 0
 
+    @property
+    def upload(self) -> Upload | None:
+        return self._upload
+
     def write(self, data: memoryview) -> None:
         from zlib_ng import zlib_ng
 

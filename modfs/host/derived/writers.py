@@ -16,7 +16,7 @@ from modfs.host.derived.native import Native
 from modfs.host.derived.publishing import COPY_CHUNK, Publishing, new_spool, new_write_id, pour
 from modfs.host.derived.reading import Reading
 from modfs.host.layers import retry
-from modfs.plugin import Entry, WriteOptions
+from modfs.plugin import Entry, Upload, WriteOptions
 
 APPEND_ATTEMPTS = 100
 """How often an append starts over because another writer came first."""
@@ -114,6 +114,10 @@ class DraftWriter:
         self._size = 0
         self._synced: Entry | None = None
         """The published file, for as long as it holds all that was written."""
+
+    @property
+    def upload(self) -> Upload | None:
+        return self._draft.upload
 
     def write(self, data: memoryview) -> None:
         if self._synced is not None:
