@@ -12,6 +12,7 @@ from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
 
 from modfs.files.random_access import RandomAccessFile
+from modfs.host.uri import URILike
 from modfs.interop.async_calls import act, ask, clean_up
 
 T = TypeVar("T")
@@ -124,6 +125,15 @@ class AsyncRandomAccessFile(Resource):
 class AsyncTransaction(Resource):
     def open(self, *args: Any, **options: Any) -> Opening[AsyncFile]:
         return Opening(lambda: AsyncFile(self._inner.open(*args, **options)))
+
+    def open_writable(self, *args: Any, **options: Any) -> Opening[AsyncFile]:
+        return Opening(lambda: AsyncFile(self._inner.open_writable(*args, **options)))
+
+    async def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
+        return int(await self._call(self._inner.write_bytes, uri, data))
+
+    async def write_text(self, uri: URILike, text: str, encoding: str = "utf-8") -> int:
+        return int(await self._call(self._inner.write_text, uri, text, encoding))
 
 
 R = TypeVar("R", bound=Resource)

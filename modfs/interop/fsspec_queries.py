@@ -17,7 +17,7 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from modfs.filesystem import ModularFileSystem, default_filesystem
-from modfs.interop.fsspec_names import PROTOCOL, below, name_of, names_of, uri_of
+from modfs.interop.fsspec_names import PROTOCOL, below, name_of, names_of, spelling, uri_of
 from modfs.plugin import Entry
 
 Info = dict[str, Any]
@@ -130,6 +130,9 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
             if maxdepth and maxdepth > 1 and is_real_directory(info):
                 with contextlib.suppress(FileNotFoundError):  # Removed since it was listed.
                     yield from self._below(info["name"], maxdepth - 1)
+
+    def glob(self, path: Any, maxdepth: int | None = None, **options: Any) -> Any:
+        return super().glob(spelling(path), maxdepth, **options)
 
     def du(
         self,

@@ -137,8 +137,9 @@ async def test_a_transaction_publishes_when_it_ends(root):
     async with aio.transaction() as transaction:
         async with transaction.open(f"{root}/a", "wb") as file:
             await file.write(b"data")
-        assert not await aio.exists(f"{root}/a")
-    assert await aio.read_bytes(f"{root}/a") == b"data"
+        await transaction.write_text(f"{root}/b", "text")
+        assert await aio.listdir(root) == []
+    assert [await aio.read_bytes(f"{root}/{name}") for name in "ab"] == [b"data", b"text"]
 
 
 @pytest.mark.parametrize("size", [10, 20 * 2**20])

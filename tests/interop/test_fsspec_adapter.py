@@ -33,6 +33,7 @@ class TestNames:
         path = modfs.Path(root) / "a b"
         for spelling in (f"{name}/a b", f"modfs://{name}/a b", path, path.as_uri()):
             assert fs.cat_file(spelling) == b"data"
+            assert fs.glob(spelling) == [f"{name}/a b"]
 
     @pytest.mark.parametrize("bad", ["", "/", "/tmp/a", "modfs://", "modfs:///tmp/a"])
     def test_a_name_without_a_scheme_is_refused(self, fs, bad):
