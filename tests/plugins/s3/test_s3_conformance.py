@@ -6,8 +6,7 @@ MINIO_CANNOT_HOLD = {"dot", "dot-dot", "double-slash", "not-utf8"}
 
 
 def store_on(server, transport, cannot_hold):
-    # The kit sends wrong checksums on purpose, and every retry of those only waits.
-    options = {**server.options, "transport": transport, "part_size": 5 * 2**20, "retries": 1}
+    options = {**server.options, "transport": transport, "part_size": 5 * 2**20}
     return Store(f"s3://{server.new_bucket()}/kit", config={"s3": options}, cannot_hold=cannot_hold)
 
 
