@@ -19,16 +19,15 @@ def two_accounts(minio, moto, tmp_path_factory):
     minio.client.create_bucket(Bucket="my-bucket")
     moto.client.create_bucket(Bucket="my-backup")
     config = tmp_path_factory.mktemp("aws") / "config"
-    config.write_text(
-        "".join(
-            f"[{section}]\nendpoint_url = {server.endpoint}\nregion = {REGION}\n"
-            f"aws_access_key_id = {ACCESS_KEY_ID}\naws_secret_access_key = {SECRET_ACCESS_KEY}\n"
-            for section, server in (("default", minio), ("profile backup", moto))
-        )
-    )
-    # The variable would beat both profiles' endpoints.
-    inherited = {name: value for name, value in os.environ.items() if name != "AWS_ENDPOINT_URL"}
-    return {**inherited, "AWS_CONFIG_FILE": str(config)}
+    keys = f"aws_access_key_id = {ACCESS_KEY_ID}\naws_secret_access_key = {SECRET_ACCESS_KEY}\n"
+    config.write_text(f"[default]\n{keys}[profile backup]\n{keys}")
+    return {
+        **os.environ,
+        "AWS_CONFIG_FILE": str(config),
+        "AWS_DEFAULT_REGION": REGION,
+        "AWS_ENDPOINT_URL": minio.endpoint,
+        "MODFS_BACKUP_ENDPOINT_URL": moto.endpoint,
+    }
 
 
 @pytest.mark.parametrize("title", RECIPES)
