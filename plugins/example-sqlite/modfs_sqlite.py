@@ -33,7 +33,8 @@ class SqliteBackend(Backend):
             self.db.execute("BEGIN")  # The row must stay until its blob is read.
             for (row,) in self.db.execute("SELECT rowid FROM files WHERE path = ?", [path]):
                 with self.db.blobopen("files", "data", row, readonly=True) as blob:
-                    return blob[offset : None if length is None else offset + length]
+                    blob.seek(min(offset, len(blob)))
+                    return blob.read(-1 if length is None else length)
         raise FileNotFoundError
 
     def list_tree(self, prefix: str) -> Iterable[Entry]:
