@@ -140,7 +140,6 @@ class AzureBackend(Backend):
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry:
         if (options.size or 0) > self.part_limits.preferred_size:
             return self._write_blocks(path, source, options)
-        _check_new_name(path)
         data = objects.read_checked(source, options.size or 0, options.crc32)
         md5 = hashlib.md5(data, usedforsecurity=False).digest()
         return self._publish(
@@ -153,7 +152,8 @@ class AzureBackend(Backend):
         )
 
     def begin_upload(self, path: str, options: WriteOptions) -> str:
-        _check_new_name(path)
+        if flaw := _flaw(path):
+            raise flaw
         return secrets.token_hex(12)
 
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
@@ -302,14 +302,9 @@ def _flaw(path: str) -> OSError | None:
         return os_error(errno.ENAMETOOLONG, "Azure takes names of up to 1,024 characters")
     if re.search(r"\\|\.(/|\Z)", path):
         return os_error(errno.EINVAL, "Azure may alter a name with a backslash or a final dot")
-    return None
-
-
-def _check_new_name(path: str) -> None:
-    if flaw := _flaw(path):
-        raise flaw
     if re.search(r"[\x00-\x1f\x7f]", path):
-        raise os_error(errno.EINVAL, "Azure's naming rules forbid control characters")
+        return os_error(errno.EINVAL, "Azure's naming rules forbid control characters")
+    return None
 
 
 def _block_stem(upload: Upload, part: Part) -> str:
