@@ -1,6 +1,7 @@
 """Disk, memory, S3 and the five-method plugin agree with a dictionary, whatever is done to them."""
 
 import contextlib
+import itertools
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -17,9 +18,8 @@ from tests.library.helpers import crashing
 from tests.support.schemes import REAL_DIRECTORIES, only
 
 # In key order `t-1` and `t.txt` come between `t` and `t/t`.
-paths = st.lists(st.sampled_from(["t", "t-1", "t.txt", "a #?"]), min_size=1, max_size=3).map(
-    "/".join
-)
+NAMES = ["t", "t-1", "t.txt", "a #?"]
+PATHS = ["/".join(names) for depth in (1, 2, 3) for names in itertools.product(NAMES, repeat=depth)]
 contents = st.binary(max_size=20)
 
 
@@ -42,7 +42,7 @@ class Model:
     def kind(self, path):
         if path in self.files:
             return "file"
-        if path in self.directories:
+        if path in self.kept or any(n.startswith(f"{path}/") for n in (*self.files, *self.kept)):
             return "directory"
         return "under a file" if parents(path) & self.files.keys() else "absent"
 
@@ -68,12 +68,18 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.place, self.fs = place, place.fs
         self.model = Model(place.store.name in REAL_DIRECTORIES)
+        for path in ("t/t", "t/t-1/t", "t.txt"):
+            place.put(path, path.encode())
+            self.model.add(path, path.encode())
 
     def choose(self, data, *kinds):
-        """Draw a path of one of `kinds`, or None. Paths in use are drawn often."""
-        known = sorted({*self.model.files, *self.model.directories})
-        path = data.draw(st.sampled_from(known) | paths if known else paths)
-        return path if self.model.kind(path) in kinds else None
+        """Draw one of `kinds`, and then a path of that kind. Give None if there is none."""
+        paths = sorted(
+            {*PATHS, *self.model.files, *self.model.directories}, key=lambda p: (len(p), p)
+        )
+        groups = ([path for path in paths if self.model.kind(path) == kind] for kind in kinds)
+        options = [st.sampled_from(group) for group in groups if group]
+        return data.draw(st.one_of(options)) if options else None
 
     def expecting(self, path, **errors):
         error = errors.get(self.model.kind(path))
@@ -132,8 +138,14 @@ class Machine(RuleBasedStateMachine):
                 self.model.take(path)
 
     @rule(data=st.data())
+    def makedirs(self, data):
+        if path := self.choose(data, "absent"):
+            self.fs.makedirs(self.place / path)
+            self.model.add(path)
+
+    @rule(data=st.data())
     def mkdir(self, data):
-        if path := self.choose(data, "file", "directory", "absent"):
+        if path := self.choose(data, "absent", "file", "directory"):
             orphan = None if parents(path) <= self.model.directories else FileNotFoundError
             with self.expecting(
                 path, file=FileExistsError, directory=FileExistsError, absent=orphan
@@ -190,8 +202,8 @@ def test_any_sequence_of_calls_agrees_with_the_model(open_store, store_name):
     run_state_machine_as_test(
         lambda: Machine(open_store(store_name).new_place()),
         settings=settings(
-            max_examples=10 if store_name == "minio" else 20,
-            stateful_step_count=40,
+            max_examples=15 if store_name == "minio" else 25,
+            stateful_step_count=20,
             derandomize=True,
             database=None,
             phases=[Phase.generate],  # Shrinking against a server takes minutes.
