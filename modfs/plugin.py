@@ -94,6 +94,7 @@ FEATURES: Mapping[str, str] = MappingProxyType(
         "exclusive_write": "with `options.exclusive`, exactly one racing write succeeds",
         "conditional_write": "`options.if_version` is checked and written in one step",
         "verified_write": "the store rejects bytes that do not match the `crc32` sent with them",
+        "pinned_read": "a reader keeps its bytes or raises if any other file takes its name",
         "append_in_place": "`open_writer` honours `options.append`",
         "atomic_rename": "`rename` replaces its target in one step",
         "real_directories": "directories exist on their own, and no path is both kinds",

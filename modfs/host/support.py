@@ -85,13 +85,12 @@ def guarantees_of(support: Mapping[str, Support], features: Set[str]) -> Mapping
             else "partly: bytes are spooled first, but a failure in the store can tear the file"
         )
         append = declared("conditional_write", "no: one of two racing appenders can be lost")
-    pinned = support["open_reader"] == "native"
     return MappingProxyType(
         {
             "failed_write_changes_nothing": declared("atomic_write", torn),
             "sync_is_durable": declared("durable_write", "no: sync raises, as does a move into it"),
-            "reader_sees_one_version": (
-                "yes" if pinned else "partly: a change must show in the size, time or version"
+            "reader_sees_one_version": declared(
+                "pinned_read", "partly: a change must show in the size, time or version"
             ),
             "exclusive_create": declared("exclusive_write", "no: mode x raises"),
             "compare_and_swap": declared("conditional_write", "no: if_version raises"),

@@ -33,6 +33,7 @@ GROUPS = (
 
 FEATURE_NEEDS: dict[str, tuple[str, ...]] = {
     **{feature: WAYS_TO_WRITE for feature in FEATURES if feature.endswith("_write")},
+    "pinned_read": ("open_reader",),
     "append_in_place": ("open_writer",),
     "atomic_rename": ("rename",),
     "real_directories": WAYS_TO_LIST,

@@ -35,6 +35,7 @@ class FileBackend(Backend):
             "exclusive_write",
             "fork_safe",
             "keeps_attributes",
+            "pinned_read",
             "real_directories",
         }
     )

@@ -154,6 +154,7 @@ def _followed(member: tarfile.TarInfo, by_name: dict[str, tarfile.TarInfo]) -> t
 
 class _ArchiveBackend(Backend):
     api = (1, 0)
+    features = frozenset({"pinned_read"})
     archive_class: ClassVar[type[_Archive]]
 
     def __init__(

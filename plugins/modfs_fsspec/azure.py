@@ -55,6 +55,7 @@ class AzureBackend(Backend):
             "conditional_write",
             "verified_write",
             "keeps_attributes",
+            "pinned_read",
         }
     )
     max_concurrency = 32

@@ -46,6 +46,7 @@ class GcsBackend(Backend):
         "atomic_write",
         "durable_write",
         "keeps_attributes",
+        "pinned_read",
         "copies_across_authorities",
     }
     max_concurrency = 32

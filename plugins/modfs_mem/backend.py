@@ -45,6 +45,7 @@ class MemBackend(Backend):
             "exclusive_write",
             "fork_safe",
             "keeps_attributes",
+            "pinned_read",
             "real_directories",
             "verified_write",
         }

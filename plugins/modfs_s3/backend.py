@@ -30,6 +30,7 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
         "durable_write",
         "fork_safe",
         "keeps_attributes",
+        "pinned_read",
         "verified_write",
     }
     max_concurrency = None

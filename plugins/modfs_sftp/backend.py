@@ -42,7 +42,13 @@ class SftpBackend(Backend):
 
     api = (1, 0)
     features = frozenset(
-        {"append_in_place", "keeps_attributes", "real_directories", *_NEEDED_EXTENSIONS}
+        {
+            "append_in_place",
+            "keeps_attributes",
+            "pinned_read",
+            "real_directories",
+            *_NEEDED_EXTENSIONS,
+        }
     )
     max_concurrency = 32
 
