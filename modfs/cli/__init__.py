@@ -5,6 +5,7 @@ Start-up time counts, so each command is a module that is imported only when it 
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -43,6 +44,7 @@ def main() -> None:
     if received:
         status = 128 + received[0]
         _exit_soon(status)
+    gc.freeze()  # The collections at exit would take a fifth of a short command's time.
     sys.exit(status)
 
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 FIRST_DRAWING_SECONDS = 0.4
 FIRST_LOG_LINE_SECONDS = 5.0
 _LONGEST_LOG_GAP_SECONDS = 60.0
+# A store that never answers fails within this time, and its one line should stand alone.
+_SILENT_START_SECONDS = 20.0
 _RATE_WINDOW_SECONDS = 10.0
 
 
@@ -89,6 +91,8 @@ class ProgressDisplay:
             return
         status = self._meter.status(progress)
         if not self._draws:
+            if not any(progress[:-1]) and elapsed < _SILENT_START_SECONDS:
+                return
             self._due = elapsed + min(elapsed, _LONGEST_LOG_GAP_SECONDS)
             percent = "" if status.fraction is None else f"{int(status.fraction * 100)}%"
             self._output.message("Progress: " + ", ".join(filter(None, (percent, *status[1:]))))

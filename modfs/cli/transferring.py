@@ -129,7 +129,7 @@ def _locate_all(host: Host, uris: Sequence[str]) -> None:
 def _executor(
     processes: int | None, dask: str | None
 ) -> contextlib.AbstractContextManager[Executor | None]:
-    if not processes and not dask:
+    if not (processes or dask):
         return contextlib.nullcontext()
     from modfs.cli import workers
 

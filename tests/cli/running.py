@@ -66,9 +66,10 @@ def started(command, **settings):
             child.kill()
 
 
-def eventually(condition):
+def wait_until(condition, child):
     deadline = time.monotonic() + 60
     while not condition():
+        assert child.poll() is None, child.stderr.read()
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
 

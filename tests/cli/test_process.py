@@ -17,11 +17,11 @@ from tests.cli.running import (
     MODFS,
     TREE,
     contents,
-    eventually,
     fill,
     on_terminal,
     process,
     started,
+    wait_until,
 )
 from tests.support.programs import free_port
 
@@ -112,7 +112,7 @@ def test_output_that_cannot_be_written_is_a_failure(command):
 def test_a_signal_stops_a_transfer_and_says_what_was_done(slow_source, number, options):
     fill("dst", {"large": b"old"})
     with started([*SLOW_SYNC, "--json", *options]) as child:
-        eventually(is_under_way)
+        wait_until(is_under_way, child)
         os.killpg(child.pid, number)
         out, err = child.communicate(timeout=10)
     assert child.returncode == 128 + number
@@ -176,7 +176,7 @@ def test_worker_processes_move_the_bytes(bucket):
 
 def test_workers_end_when_modfs_is_killed(slow_source):
     with started([*SLOW_SYNC, "--processes", "1"]) as child:
-        eventually(is_under_way)
+        wait_until(is_under_way, child)
         child.kill()
         # The pipes close only when every process that inherited them has ended.
         child.communicate(timeout=10)

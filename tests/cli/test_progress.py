@@ -39,14 +39,19 @@ def test_empty_files_progress_by_their_number():
     assert (status.fraction, status.time_left) == (0.25, "6.0s left")
 
 
-def test_a_log_gets_lines_at_growing_gaps_of_at_most_a_minute(monkeypatch):
-    output, now, printed_at = Output(), 0, []
-    monkeypatch.setattr(output, "message", lambda _: printed_at.append(now))
-    monkeypatch.setattr(progress, "monotonic", lambda: now)
+@pytest.mark.parametrize(
+    ("files_found", "seconds"), [(9, [5, 10, 20, 40, 80, 140, 200]), (0, [20, 40, 80, 140, 200])]
+)
+def test_a_log_gets_lines_at_growing_gaps_and_later_if_nothing_is_found(
+    monkeypatch, files_found, seconds
+):
+    output, clock, printed_at = Output(), [0], []
+    monkeypatch.setattr(output, "message", lambda _: printed_at.append(clock[0]))
+    monkeypatch.setattr(progress, "monotonic", lambda: clock[0])
     display = progress.ProgressDisplay(output, may_draw=False)
-    for now in range(250):
-        display.update(Progress(now, 250))
-    assert printed_at == [5, 10, 20, 40, 80, 140, 200]
+    for clock[0] in range(250):
+        display.update(Progress(files_total=files_found))
+    assert printed_at == seconds
 
 
 @pytest.mark.parametrize(

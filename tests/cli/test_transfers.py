@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from modfs import transfer
+from modfs import TransferError, TransferEvent, transfer
 from modfs.cli import progress
 from tests.cli.running import TREE, contents, fill
 
@@ -170,6 +170,16 @@ def test_max_delete_stops_all_deletion(cli, limit):
     outcome = cli("sync", "src", "dst", "--delete", "--max-delete", limit)
     assert (outcome.status, "--max-delete" in outcome.err) == (1, True)
     assert {"x", "y"} <= contents("dst").keys()
+
+
+def test_a_refusal_after_a_failed_file_is_shown_too(cli, monkeypatch):
+    def fail_then_refuse(*_, on_event, **__):
+        on_event(TransferEvent("fail", "src/a.txt", "dst/a.txt", reason="Unreadable"))
+        raise TransferError("A guard refused", transfer.Report(failed=1))
+
+    monkeypatch.setattr(transfer, "sync", fail_then_refuse)
+    lines = cli("sync", "src", "dst").err.splitlines()
+    assert lines == ["modfs: src/a.txt: Unreadable", "modfs: A guard refused"]
 
 
 def test_only_quick_trusts_size_and_time(cli):
