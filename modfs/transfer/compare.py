@@ -46,15 +46,17 @@ def looks_current(source: Entry, old: Entry) -> bool:
     return old.mtime_ns >= wanted or same_time(wanted, old.mtime_ns)
 
 
-def compare(route: Route, source: Entry, old: Entry, meter: Meter) -> Done | str:
-    """Give the skip, or the reason to copy."""
+def compare(route: Route, source: Entry, old: Entry, meter: Meter, *, edited: bool) -> Done | str:
+    """Give the skip, or the reason to copy. `edited` says that they were equal until lately."""
     if route.manner.quick:
         if looks_current(_described(route.source, source), _described(route.target, old)):
             return Done("skip", source.size, "same size and time")
         return "time differs"
-    trusted = settle(source) and settle(old)
     try:
-        verdict = _compare_content(route, source, old, meter)
+        if source.size > MIB:  # A listing carries fewer checksums than a `stat`.
+            source, old = _described(route.source, source), _described(route.target, old)
+        trusted = settle(source) and settle(old)
+        verdict = _compare_content(route, source, old, meter, edited)
         if verdict is not None:
             return verdict
         aligned = _align_attributes(route, source, old)
@@ -70,62 +72,59 @@ def compare(route: Route, source: Entry, old: Entry, meter: Meter) -> Done | str
     return Done("skip", source.size, reason, True, source.version, version, aligned.settles_ns)
 
 
-def _compare_content(route: Route, source: Entry, old: Entry, meter: Meter) -> str | None:
+def _compare_content(
+    route: Route, source: Entry, old: Entry, meter: Meter, edited: bool
+) -> str | None:
     """Give None if they are equal."""
-    if not source.size:
-        return None
-    sides = [(route.source, source), (route.target, old)]
-    for asked in (False, True):
-        equal = _by_checksums(sides, meter, asked)
-        if equal is not None:
-            return None if equal else DIFFERENT
-        if source.size <= MIB or not any(entry.checksums for _, entry in sides):
-            break
-        # A listing carries fewer checksums than a `stat`.
-        sides = [(mount, _described(mount, entry)) for mount, entry in sides]
-        if [entry.version for _, entry in sides] != [source.version, old.version]:
-            return DIFFERENT
-    if route.manner.server_side and not route.is_local:
+    if source.size != old.size and min(source.size, old.size) >= 0:
+        return "size differs"
+    equal = True if source.size == old.size == 0 else _by_stored_checksums(source, old)
+    if equal is None and route.source.low_latency:
+        equal = _by_hashing(route.source, source, old, meter, edited)
+    if equal is None and route.target.low_latency:
+        equal = _by_hashing(route.target, old, source, meter, edited)
+    if equal is None and route.manner.server_side and not route.is_local:
         return UNCOMPARABLE  # Copying inside the store costs less than fetching both.
-    return None if same_bytes(route, source, old, meter) else DIFFERENT
+    if equal is None:
+        equal = same_bytes(route, source, old, meter)
+    return None if equal else DIFFERENT
 
 
-def _by_checksums(sides: list[tuple[Mount, Entry]], meter: Meter, asked: bool) -> bool | None:
-    """Give None if the checksums do not tell."""
-    for first, second in itertools.product(*(entry.checksums for _, entry in sides)):
-        if first.algorithm == second.algorithm:
-            if first.digest == second.digest and first.algorithm != "crc32":
+def _by_stored_checksums(source: Entry, old: Entry) -> bool | None:
+    """Give None if they do not tell."""
+    for ours, theirs in itertools.product(source.checksums, old.checksums):
+        if ours.algorithm == theirs.algorithm:
+            if ours.digest == theirs.digest and ours.algorithm != "crc32":
                 return True
-            if first.digest != second.digest and first.certain and second.certain:
+            if ours.digest != theirs.digest and ours.certain and theirs.certain:
                 return False
-    for (near, near_entry), (_, far_entry) in (sides, sides[::-1]):
-        checksum = best_checksum(far_entry, proving=True) if near.low_latency else None
-        if checksum is None or (checksum.algorithm == "md5-parts" and not asked):
-            continue
-        check = Check(checksum, far_entry.size)
-        if not _hash(near, near_entry, check, meter):
-            return False
-        # A mismatch of an ETag may mean only that it is no MD5. The bytes then tell.
-        if check.matches or checksum.certain:
-            return check.matches
-        return False if asked and _crc_differs(near, near_entry, far_entry, meter) else None
     return None
 
 
-def _crc_differs(near: Mount, near_entry: Entry, far_entry: Entry, meter: Meter) -> bool:
-    for checksum in far_entry.checksums:
-        if checksum.algorithm == "crc32" and checksum.certain:
-            check = Check(checksum, far_entry.size)
-            return not (_hash(near, near_entry, check, meter) and check.matches)
-    return False
+def _by_hashing(mount: Mount, near: Entry, far: Entry, meter: Meter, edited: bool) -> bool | None:
+    """Hold a local file against the checksums of the other. Give None if they do not tell."""
+    proof = best_checksum(far, proving=True)
+    crcs = [it for it in far.checksums if it.algorithm == "crc32" and it.certain]
+    checks = [Check(checksum, far.size) for checksum in (proof, *crcs) if checksum]
+    if not checks:
+        return None
+    if not _hash(mount, near, checks, meter):
+        return False
+    if any(check.checksum.certain and not check.matches for check in checks):
+        return False
+    if proof is None:
+        return None
+    # A mismatch may mean only that an ETag is no MD5, but after an edit it is what one expects.
+    return True if checks[0].matches else False if edited and not crcs else None
 
 
-def _hash(mount: Mount, entry: Entry, check: Check, meter: Meter) -> bool:
+def _hash(mount: Mount, entry: Entry, checks: list[Check], meter: Meter) -> bool:
     """Give False if the file is no longer that version."""
     with opened(mount, entry.path) as reader:
         with contextlib.closing(chunks(mount, reader, meter.pace, MIB)) as pieces:
             for data in pieces:
-                check.update(data)
+                for check in checks:
+                    check.update(data)
         return reader.entry.version == entry.version
 
 

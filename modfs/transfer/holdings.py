@@ -71,6 +71,15 @@ class Holdings:
                     raise
         return root
 
+    def lacks_marker(self, directory: str, old: Entry | None) -> bool:
+        if old is None or old.version != IMPLIED or directory:
+            return old is None or old.version == IMPLIED
+        try:  # A listing leaves out the root's own.
+            self._mount.native["stat"](self.prefix)
+        except (FileNotFoundError, PermissionError):
+            return True
+        return False
+
     def load(self, directories: Sequence[str]) -> dict[str, Exception]:
         """List real directories, and give the error of each that could not be."""
         errors: dict[str, Exception] = {}

@@ -30,10 +30,11 @@ from modfs.transfer.route import (
     Route,
     attributes_of,
     blame_target,
+    is_native,
     settle,
     trusted_version,
 )
-from modfs.transfer.tasks import Copy, Done, NeedsParts
+from modfs.transfer.tasks import EDITED, Copy, Done, NeedsParts
 
 if TYPE_CHECKING:
     from modfs.host.mount import Mount
@@ -55,6 +56,7 @@ class Mover:
         self._store_copy = route.target.filesystem.copy
         self._declines_left = _DECLINES_TOLERATED if route.manner.server_side else 0
         target = route.target
+        self._largest_store_copy = LARGEST_STORE_COPY if is_native(target, "copy_part") else 2**63
         self.writes_are_verified = target.low_latency or "verified_write" in target.features
 
     @property
@@ -77,7 +79,7 @@ class Mover:
         source, path, reason, serial, old = task
         if old is not None:
             try:
-                verdict = compare(self.route, source, old, meter)
+                verdict = compare(self.route, source, old, meter, edited=reason == EDITED)
             except SourceChangedError:
                 verdict = "changed while being compared"
             if not isinstance(verdict, str):
@@ -104,7 +106,7 @@ class Mover:
         self, source: Entry, path: str, reason: str, serial: int, meter: Meter
     ) -> Done | NeedsParts:
         size = source.size
-        if self._declines_left > 0 and 0 <= size <= LARGEST_STORE_COPY:
+        if self._declines_left > 0 and 0 <= size <= self._largest_store_copy:
             with contextlib.suppress(DeclinedError):
                 return self.copy_in_store(source, path, reason, serial)
             self.note_decline()
@@ -160,10 +162,6 @@ class Mover:
     ) -> Done:
         """Carry a file from its first byte to its last, through the target's writer."""
         listed, route = task.source, self.route
-        if self.copies_in_store and listed.size > LARGEST_STORE_COPY:
-            with contextlib.suppress(DeclinedError):
-                current = route.source.filesystem.stat(listed.path)
-                return self.copy_in_store(current, task.path, task.reason, task.serial)
         settled = settle(listed)
         # What a pipe gave or took cannot be repeated.
         attempts_left = 1 if self._manner.in_order or listed.special else ATTEMPTS

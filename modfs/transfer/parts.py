@@ -92,10 +92,10 @@ def open_source(mover: Mover, task: Copy, server_side: bool) -> OpenUpload | Non
         reader = route.source.random_access.open_reader(task.source.path)
         stack.callback(route.source.random_access.close_reader, reader)
         source, checksum, part_size = reader.entry, None, 0
-        server_side &= source.size > LARGEST_STORE_COPY
-        if server_side and is_native(route.target, "copy_part"):
+        server_side &= source.size > LARGEST_STORE_COPY and is_native(route.target, "copy_part")
+        if server_side:
             part_size = part_size_for(source.size, route.target.part_limits, _STORE_COPY_PART)
-        elif source.size > 0 and not (server_side or reader.sequential):
+        elif source.size > 0 and not reader.sequential:
             checksum = None if route.source.low_latency else best_checksum(source)
             part_size = _division(route, checksum, source.size)
         if not part_size:

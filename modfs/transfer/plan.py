@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 from modfs.plugin import Attributes, Entry, os_error
 from modfs.transfer.compare import looks_current, same_time
 from modfs.transfer.filters import parent_of
-from modfs.transfer.holdings import IMPLIED, Holdings
+from modfs.transfer.holdings import Holdings
 from modfs.transfer.scan import Listing
 from modfs.transfer.spill import SpillMap, Spool
-from modfs.transfer.tasks import Copy, Fail, MakeDirectory, MakeLink, Skip, Step, Unlock
+from modfs.transfer.tasks import EDITED, Copy, Fail, MakeDirectory, MakeLink, Skip, Step, Unlock
 
 UNCHANGED = "unchanged since they were last equal"
 _OWNER_WRITES = 0o200
@@ -46,9 +46,12 @@ class Planner:
         holdings: Holdings,
         root: Folder,
         serials: Iterator[int],
-        unchanged: Callable[[list[tuple[str, Entry, Entry]]], Sequence[bool]],
+        unchanged: Callable[[list[tuple[str, Entry, Entry]]], Sequence[bool | None]],
     ) -> None:
-        """`unchanged` takes names with their source and target, and asks the journal."""
+        """`unchanged` asks the journal about names, each with its source and target.
+
+        It gives None for a name that the journal does not know.
+        """
         self._rules = rules
         self._holdings = holdings
         self._serials = serials
@@ -154,7 +157,7 @@ class Planner:
         directory, own, old = listing.directory, listing.own, folder.old
         path = self._holdings.prefix + directory
         if self._holdings.flat:
-            if listing.marked and path and (old is None or old.version == IMPLIED):
+            if listing.marked and path and self._holdings.lacks_marker(directory, old):
                 steps.append(MakeDirectory(path))
             return
         if own is None:
@@ -246,9 +249,9 @@ class Planner:
                 steps.append(Skip(entry.path, old.path, entry.size, "same size and time"))
                 continue
             self.touch(parent_of(name), steps)
-            serial = next(self._serials)
+            reason = "time differs" if judged else "" if unchanged is None else EDITED
             steps.append(
-                Copy(entry, prefix + name, "time differs", serial, None if judged else old)
+                Copy(entry, prefix + name, reason, next(self._serials), None if judged else old)
             )
 
     def _replace_oddity(

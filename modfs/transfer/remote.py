@@ -178,7 +178,7 @@ class Remote:
 
 
 def _end_of(location: Location) -> _End:
-    return _End(location.absolute_uri, place_of(location.mount, "").store)
+    return _End(str(location.absolute_uri), place_of(location.mount, "").store)
 
 
 def _nearest_directory(location: Location) -> str:

@@ -8,6 +8,8 @@ from modfs.plugin import Checksum, Entry, Part, Reader, Upload
 
 BEHIND_A_LINK = ""
 """The `link` of an entry that was reached through a link to a directory. A move leaves it alone."""
+EDITED = "edited"
+"""The `reason` of a `Copy` whose two sides the journal once knew to be equal."""
 
 
 class Place(NamedTuple):

@@ -174,17 +174,16 @@ class Tree:
             elif listing.own.link:
                 self._source_links.append(listing.own.path[:-1])
 
-    def _unchanged(self, alike: list[tuple[str, Entry, Entry]]) -> Sequence[bool]:
+    def _unchanged(self, alike: list[tuple[str, Entry, Entry]]) -> Sequence[bool | None]:
         pair = self._job.pair
         recorded = pair and self._run.journal.look_up(pair, [name for name, _, _ in alike])
         if pair is None or not recorded:
-            return [False] * len(alike)
+            return [None] * len(alike)
         versions = pair.versions
         return [
-            then is not None
-            and source.version is not None
-            and old.version is not None
-            and then == versions(source.version, old.version)
+            then == versions(source.version, old.version)
+            if then and source.version and old.version
+            else None
             for then, (_, source, old) in zip(recorded, alike, strict=True)
         ]
 

@@ -103,7 +103,7 @@ class StreamRecord:
             self._run.journal.forget_upload(self._stored.write_id)
 
     def _poll(self) -> None:
-        upload = getattr(self.writer, "upload", None)
+        upload = self.writer and self.writer.upload
         if upload and upload.id != self._stored.upload_id and self._run.runs.is_registered:
             self._stored = self._stored._replace(upload_id=upload.id)
             self._run.journal.add_upload(self._stored)
@@ -340,13 +340,27 @@ class LargeFile:
 
     def _try_again(self, error: Exception) -> None:
         self._attempts_left -= 1
-        if isinstance(error, DeclinedError) and self._server_side:
-            self._server_side = False
-        elif not (isinstance(error, SourceChangedError) and self._attempts_left):
+        declined = isinstance(error, DeclinedError) and self._server_side
+        if not (declined or (isinstance(error, SourceChangedError) and self._attempts_left)):
             return self._end(error)
         self._release()
         self._task = self._task._replace(serial=next(self._run.serials))
+        if declined:
+            self._server_side = False
+            return self._run.workers.put(self._copy_at_once, None, self._copied_at_once, MIB)
         return self.start()
+
+    def _copy_at_once(self, _: None, meter: Meter) -> Done:
+        """A store that cannot copy parts may still copy the whole."""
+        listed, path, reason, serial, _old = self._task
+        source = self._route.source.filesystem.stat(listed.path)
+        return self._mover.copy_in_store(source, path, reason, serial)
+
+    def _copied_at_once(self, _: None, result: Done | Exception) -> None:
+        if isinstance(result, DeclinedError | SourceChangedError):
+            self.start()
+        else:
+            self._end(result)
 
     def _release(self) -> None:
         self._run.bytes_done -= sum(each.part.size for each in self._sent.values())

@@ -28,7 +28,7 @@ def pool():
 
 @pytest.fixture
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, **options) as local, local.get_client() as client:
         yield client
 
@@ -50,8 +50,9 @@ def test_a_process_pool_moves_the_bytes(world, pool, here, there):
     source, target = world.tree(here, FILES), world.tree(there, {"extra": b""})
     record = world.fs.record_calls()
     assert counts(world.sync(source, target, delete=True, executor=pool)) == (121, 0, 1, 0)
-    in_the_client = str(record)
-    assert not any(name in in_the_client for name in ("read_at", "upload_part", " copy"))
+    in_the_client = {totals.operation for totals in record.totals()}
+    assert "locate" in in_the_client
+    assert not in_the_client & {"read_at", "upload_part", "copy"}
     assert target.files() == FILES
     spy = Spy(pool)
     assert counts(world.sync(source, target, executor=spy)) == (0, 121, 0, 0)

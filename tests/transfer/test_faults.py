@@ -59,6 +59,7 @@ def test_files_are_wholly_old_or_new_and_a_rerun_converges(
         assert lasting or outcome == "finished"
     else:
         env = {**proxy.env, "MODFS_S3_TRANSPORT": transport, "MODFS_S3_PART_SIZE": str(5 * MIB)}
+        world.fs.close()
         outcome = run_and_kill(dice, proxy, source, target, env)
     record_property("outcome", outcome)
     record_property("faults", dict(collections.Counter(proxy.faults())))

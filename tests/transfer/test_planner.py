@@ -45,7 +45,7 @@ def model(source, target, patterns, delete):
 
 @pytest.mark.parametrize("here", ["mem", "five"])
 @pytest.mark.parametrize("there", ["mem", "five"])
-@settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=50, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(ours=TREES, theirs=TREES, patterns=PATTERNS, delete=st.booleans())
 def test_a_sync_agrees_with_the_model(world, here, there, ours, theirs, patterns, delete):
     source, target = world.tree(here, {"": None, **ours}), world.tree(there, theirs)

@@ -7,7 +7,7 @@ import pytest
 
 from modfs.plugin import PartLimits
 from modfs.transfer import mover, parts
-from tests.support.fault_proxy import Vendor
+from tests.support.fault_proxy import ALWAYS, Vendor
 from tests.transfer.world import MIB, counts, noise
 
 FILES = {f"{number % 4}/{number}": noise(100, number) for number in range(20)}
@@ -40,6 +40,13 @@ def test_without_the_journal_equal_files_are_not_sent_again(world, cost, cache):
     assert cost(world.sync, source, store) == {"ListObjectsV2": 1}
 
 
+def test_an_edit_of_the_same_size_is_one_request(world, cost):
+    source, store = world.tree("disk", FILES), world.tree("proxied")
+    world.sync(source, store)
+    source.fill({"0/0": bytes(100)})
+    assert cost(world.sync, source, store) == {"ListObjectsV2": 1, "PutObject": 1}
+
+
 def test_deletions_go_in_one_batch(world, cost):
     source, store = world.tree("disk", FILES), world.tree("proxied")
     world.sync(source, store)
@@ -66,21 +73,24 @@ def test_a_large_file_crosses_the_network_once(world, cost, proxy):
     assert proxy.downloaded == size
 
 
-@pytest.mark.parametrize("multipart_copy", [True, False])
+@pytest.mark.parametrize("copies", ["parts", "only the whole", "nothing"])
 def test_a_copy_inside_one_store_keeps_metadata_at_every_size(
-    world, minio, proxy, monkeypatch, multipart_copy
+    world, minio, proxy, monkeypatch, copies
 ):
     for module in (mover, parts):
         monkeypatch.setattr(module, "LARGEST_STORE_COPY", 6 * MIB)
     monkeypatch.setattr(parts, "_STORE_COPY_PART", 5 * MIB)
-    proxy.vendor = Vendor(multipart_copy=multipart_copy)
+    proxy.vendor = Vendor(multipart_copy=copies == "parts")
+    if copies == "nothing":
+        proxy.inject("403", "CopyObject", times=ALWAYS)
     files = {"small": b"1", "big": noise(11 * MIB)}
     source, target = world.tree("proxied"), world.tree("proxied")
     for name, data in files.items():
         details = {"ContentType": "text/x-mine", "Metadata": {"owner": "me"}}
         minio.put(*(source / name).bucket_and_key, data, **details)
     assert counts(world.sync(source, target)) == (2, 0, 0, 0)
-    assert ("GetObject" not in proxy.operations()) == multipart_copy
+    assert ("GetObject" in proxy.operations()) == (copies == "nothing")
+    assert proxy.operations().count("CompleteMultipartUpload") == (copies != "only the whole")
     assert target.files() == files
     for name in files:
         bucket, key = (target / name).bucket_and_key
