@@ -56,7 +56,8 @@ def cp(
     if STREAM in (*sources, dst):
         _check_stream_usage(sources, dst, {**options, "recursive": recursive})
     if dst == STREAM:
-        options["quiet"] = options["quiet"] or session.output.results_on_terminal
+        # Progress would be drawn in the middle of the content.
+        options["quiet"] |= session.output.results_on_terminal and not options["dry_run"]
         run_transfer(session, uris, functools.partial(_to_stdout, session, sources), options)
     elif sources == (STREAM,):
         run_transfer(
