@@ -93,7 +93,7 @@ def _invoke(session: Session, arguments: Sequence[str]) -> int:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "modfs"
         cause = error.format_message()
-        session.say(f"{command}: {cause}{'' if cause[-1] in '.?)' else '.'} See {command} --help")
+        session.say(f"{command}: {cause}{'' if cause[-1] in '.?' else '.'} See {command} --help")
         return MISUSED
     except OutputError:
         raise
