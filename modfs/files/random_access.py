@@ -96,6 +96,14 @@ class RandomAccessFile:
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
         """As `read_at`, filling a writable buffer and giving the number of bytes."""
+        count = done = self.read_some(offset, buffer)
+        while self.is_pipe and count:
+            count = self.read_some(offset + done, memoryview(buffer).cast("B")[done:])
+            done += count
+        return done
+
+    def read_some(self, offset: int, buffer: memoryview) -> int:
+        """As `read_into`, but a pipe gives what has arrived, and 0 only at its end."""
         offset, _ = _checked_range(offset, 0)
         try:
             reader = self._open_reader()

@@ -67,7 +67,7 @@ class RawReader(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer).cast("B")
         if self._direct:
-            count = self._file.read_into(self._position, view)
+            count = self._file.read_some(self._position, view)
         else:
             count = self._read_remote(view)
         self._advance(view[:count])

@@ -85,12 +85,13 @@ class Stream:
 
     def read(self, offset: int, length: int) -> bytes:
         chunks = []
-        while length and (chunk := self._read_some(offset, min(length, CHUNK_SIZE))):
+        while length and (chunk := self._read_some(offset, length)):
             chunks.append(chunk)
             offset, length = offset + len(chunk), length - len(chunk)
         return b"".join(chunks)
 
     def _read_some(self, offset: int, length: int) -> bytes:
+        length = min(length, CHUNK_SIZE)
         if self.seekable:
             return os.pread(self.descriptor, length, offset)
         if offset != self._position:
@@ -100,7 +101,9 @@ class Stream:
         return data
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
-        return _fill(buffer, self.read(offset, len(buffer)))
+        """From a pipe, give what has arrived: more may be long in coming."""
+        read = self.read if self.seekable else self._read_some
+        return _fill(buffer, read(offset, len(buffer)))
 
 
 def _fill(buffer: memoryview, data: bytes) -> int:

@@ -103,6 +103,30 @@ def test_a_pipe_is_read_to_its_end(tmp_path):
             assert file.read(10) + file.read() == DATA
 
 
+@pytest.mark.parametrize("mode", ["r", "rb"])
+def test_a_line_in_a_pipe_is_read_as_soon_as_it_arrives(mode, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with (
+        ThreadPoolExecutor(1) as pool,
+        open(tmp_path / "pipe", "r+b", buffering=0) as sender,
+    ):
+        file = modfs.open(tmp_path / "pipe", mode)
+        for line in (b"one\n", b"two\n"):
+            sender.write(line)
+            assert os.fsencode(pool.submit(file.readline).result(timeout=10)) == line
+    file.close()
+
+
+def test_a_buffer_is_filled_from_a_pipe_that_gives_less_at_a_time(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    buffer = memoryview(bytearray(len(DATA)))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit((tmp_path / "pipe").write_bytes, DATA)
+        with modfs.open_random(tmp_path / "pipe") as file:
+            assert file.read_into(0, buffer) == len(DATA)
+    assert buffer == DATA
+
+
 def test_a_listing_describes_links_and_special_files(path):
     folder = path.parent
     (folder / "link").symlink_to("a")
