@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import errno
 import io
 import sys
 import threading
 import warnings
+import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
@@ -23,12 +25,24 @@ class UnclosedWriterWarning(RuntimeWarning):
     """A file was never closed, so what was written to it is discarded."""
 
 
+_writers: weakref.WeakValueDictionary[int, WritableFile] = weakref.WeakValueDictionary()
+
+
+@atexit.register
+def _report_open_writers() -> None:
+    """`__del__` comes too late to warn, or never, for a file held by a logger or a thread."""
+    for reference in _writers.valuerefs():
+        if (file := reference()) is not None and file._is_forgotten():
+            file._warn()
+
+
 class WritableFile(io.BufferedIOBase):
     """A binary file that appears under its name when it is closed or synced."""
 
     _is_open = False
     _in_block = False
     _closes_with_block = False
+    _warned = False
 
     def __init__(self, location: Location, options: WriteOptions) -> None:
         self._location = location
@@ -50,6 +64,7 @@ class WritableFile(io.BufferedIOBase):
             location.explain(error)
             raise
         self._is_open = True
+        _writers[id(self)] = self
 
     def __repr__(self) -> str:
         return f"<WritableFile {self.name!r}>"
@@ -69,16 +84,11 @@ class WritableFile(io.BufferedIOBase):
 
     def __del__(self) -> None:
         self._leave_block()
-        if self._is_open and self._generation == forks.generation and self._failure is None:
+        if self._is_open:
+            forgotten = not self._warned and self._is_forgotten()
             self._discard_quietly()
-            warnings.warn(
-                f"{self.name} was never closed, so what was written to it since it was opened or "
-                "synced is discarded: use `with`, or call close()",
-                UnclosedWriterWarning,
-                stacklevel=2,
-            )
-        elif self._is_open:
-            self._discard_quietly()
+            if forgotten:
+                self._warn()
 
     def __reduce__(self) -> Any:
         raise TypeError("A file that is being written cannot be pickled")
@@ -174,6 +184,18 @@ class WritableFile(io.BufferedIOBase):
                 except OSError as error:
                     self._location.explain(error)
                     raise
+
+    def _is_forgotten(self) -> bool:
+        return self._is_open and self._generation == forks.generation and self._failure is None
+
+    def _warn(self) -> None:
+        self._warned = True
+        warnings.warn(
+            f"{self.name} was never closed, so what was written to it since it was opened or "
+            "synced is discarded: use `with`, or call close()",
+            UnclosedWriterWarning,
+            stacklevel=3,
+        )
 
     def _leave_block(self) -> None:
         self._in_block, self._handled_before_block = False, None

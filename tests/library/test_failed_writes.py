@@ -84,12 +84,21 @@ def test_a_file_written_while_an_exception_is_handled_is_published(fs, place):
 
 
 @only("disk")
-@pytest.mark.parametrize("ending", ["", "raise RuntimeError"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "",
+        "raise RuntimeError",
+        "import logging; logging.basicConfig(stream=file)",
+        "sys.stdout = file",
+        "import threading as t; t.Thread(target=lambda f=file: t.Event().wait(), daemon=1).start()",
+    ],
+)
 def test_a_writer_left_open_at_exit_is_discarded_with_a_warning_that_shows(place, ending):
     script = f"import modfs, sys\nfile = modfs.open(sys.argv[1], 'w')\nfile.write('new')\n{ending}"
     command = [sys.executable, "-c", script, place.put("a", b"old")]
     errors = subprocess.run(command, capture_output=True, text=True).stderr
-    assert "Warning" in errors
+    assert errors.count("UnclosedWriterWarning") == 1
     assert place / "a" in errors
     assert "Exception ignored" not in errors
     assert place.files() == {"a": b"old"}
