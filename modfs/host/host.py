@@ -60,7 +60,7 @@ class Host:
     def locate(self, uri: uris.URILike) -> Location:
         text = uri if type(uri) is str else uris.as_text(uri)
         if ":" in text:
-            scheme, authority, path = uris.split(text, self._is_scheme)
+            scheme, authority, path = uris.split(text, self._is_scheme, self._is_own_scheme)
             key = (scheme, authority)
         else:
             key, path = _LOCAL, uris.local_path(text)
@@ -150,6 +150,9 @@ class Host:
 
     def _is_scheme(self, name: str) -> bool:
         return name in self._classes or name in self.own_schemes() or name in self.schemes()
+
+    def _is_own_scheme(self, name: str) -> bool:
+        return uris.SCHEME.fullmatch(name) is not None and name in self.own_schemes()
 
     def _load_hooks(self) -> None:
         with self._lock:

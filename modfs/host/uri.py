@@ -35,8 +35,13 @@ def as_text(uri: URILike) -> str:
     return os.fsdecode(uri)
 
 
-def split(uri: str, is_scheme: Callable[[str], bool]) -> tuple[str, str, str]:
-    """Give the scheme in lower case, the authority, and the path as a plugin sees it."""
+def split(
+    uri: str, is_scheme: Callable[[str], bool], is_own_scheme: Callable[[str], bool]
+) -> tuple[str, str, str]:
+    """Give the scheme in lower case, the authority, and the path as a plugin sees it.
+
+    `is_own_scheme` leaves out the bridged schemes, many of which are plain words such as `data`.
+    """
     scheme, colon, rest = uri.partition(":")
     if not colon or "/" in scheme:
         return LOCAL_SCHEME, "", local_path(uri)
@@ -52,7 +57,17 @@ def split(uri: str, is_scheme: Callable[[str], bool]) -> tuple[str, str, str]:
             f"{redact(f'{scheme}:/{rest}').replace('://', ':/', 1)!r} needs two slashes after "
             f"{scheme}: (pathlib drops one: use a str or modfs.Path), or ./ first if it is local"
         )
+    if is_own_scheme(scheme.lower()) and not _starts_with_existing_name(uri):
+        raise InvalidURIError(
+            f"A URI needs two slashes, as in {redact(f'{scheme}://{rest}')!r}; "
+            "put ./ before a new local name"
+        )
     return LOCAL_SCHEME, "", local_path(uri)
+
+
+def _starts_with_existing_name(path: str) -> bool:
+    """Writes create parents, so a mistyped place would silently become a local folder."""
+    return os.path.lexists(path.partition("/")[0])
 
 
 def _split_after_scheme(scheme: str, rest: str) -> tuple[str, str, str]:
@@ -73,6 +88,11 @@ def local_path(path: str) -> str:
     if "\0" in path:
         raise InvalidURIError(f"{path!r} holds a null character, which no local name can")
     if path[0] != "/":
+        if path[:2] in ("~", "~/") and not _starts_with_existing_name(path):
+            raise InvalidURIError(
+                f"The ~ in {path!r} is not expanded: use os.path.expanduser or $HOME, "
+                "or put ./ before a new local name"
+            )
         path = f"{os.getcwd()}/{path}"
     if "//" not in path and "/." not in path:
         return path[1:]

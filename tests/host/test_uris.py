@@ -7,7 +7,7 @@ from modfs.host import uri
 
 
 def split(text):
-    return uri.split(text, {"s3", "file"}.__contains__)
+    return uri.split(text, {"s3", "file", "data"}.__contains__, {"s3", "file"}.__contains__)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_a_uri_splits_into_scheme_authority_and_a_literal_path(text, parts):
     assert split(text) == parts
 
 
-@pytest.mark.parametrize("text", ["./s3:/b/k", "12:30.log", "note:/x", "s3:x"])
+@pytest.mark.parametrize("text", ["./s3:/b/k", "12:30.log", "note:/x", "data:x", "~x"])
 def test_a_colon_does_not_make_a_local_name_a_uri(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert split(text) == ("file", "", f"{tmp_path}/{text.removeprefix('./')}"[1:])
@@ -48,6 +48,17 @@ def test_a_uri_that_went_through_pathlib_creates_no_local_folder(tmp_path, monke
     with pytest.raises(modfs.InvalidURIError, match="pathlib"):
         modfs.write_bytes(pathlib.Path("s3://bucket/key"), b"x")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("folder", ["s3:bucket", "backup:bucket", "~"])
+def test_another_tools_spelling_of_a_place_creates_no_local_folder(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fs = modfs.ModularFileSystem({"backup": {"plugin": "mem"}})
+    with pytest.raises(modfs.InvalidURIError, match=r"put \./ before"):
+        fs.write_bytes(f"{folder}/key", b"x")
+    assert list(tmp_path.iterdir()) == []
+    fs.write_bytes(f"./{folder}/key", b"local")
+    assert [fs.read_bytes(f"{name}/key") for name in fs.listdir()] == [b"local"]
 
 
 def test_as_uri_of_an_awkward_name_reopens_and_lists_alike(tmp_path):
