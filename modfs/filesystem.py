@@ -175,7 +175,7 @@ class ModularFileSystem:
         self, uri: URILike, text: str, encoding: str = "utf-8", errors: str | None = None
     ) -> int:
         """Create or replace a file, and give the number of characters."""
-        self.write_bytes(uri, str.encode(text, encoding, errors or "strict"))
+        self.write_bytes(uri, whole.encoded(text, encoding, errors))
         return len(text)
 
     def transaction(self) -> Transaction:

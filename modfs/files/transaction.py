@@ -6,6 +6,7 @@ import functools
 from typing import Any, Self
 
 from modfs.errors import UnsupportedOperationError
+from modfs.files import whole
 from modfs.files.opening import Mode
 from modfs.files.writable import TextWriter, WritableFile
 from modfs.host import forks
@@ -110,8 +111,10 @@ class Transaction:
         with self.open_writable(uri) as file:
             return file.write(data)
 
-    def write_text(self, uri: URILike, text: str, encoding: str = "utf-8") -> int:
-        self.write_bytes(uri, text.encode(encoding))
+    def write_text(
+        self, uri: URILike, text: str, encoding: str = "utf-8", errors: str | None = None
+    ) -> int:
+        self.write_bytes(uri, whole.encoded(text, encoding, errors))
         return len(text)
 
 

@@ -34,3 +34,9 @@ def write(location: Location, data: Any) -> int:
     crc32 = integrity.crc32(data) if "verified_write" in mount.features else None
     mount.writable.write(location.path, io.BytesIO(data), WriteOptions(size, crc32=crc32))
     return size
+
+
+def encoded(text: str, encoding: str, errors: str | None = None) -> bytes:
+    if not isinstance(text, str):
+        raise TypeError(f"write_text takes a str, not {type(text).__name__}: see write_bytes")
+    return text.encode(encoding, errors or "strict")
