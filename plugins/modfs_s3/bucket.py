@@ -17,6 +17,8 @@ from modfs_s3.transport import Request, Response, Transport
 
 MAX_KEY_BYTES = 1024
 FIRST_ANSWER_SECONDS = 5
+_PROBE_FIRST_SIZE = 2**20
+"""A larger body trickles into the socket's buffers, which hides a dead endpoint for seconds."""
 _SLOW_OPERATIONS = frozenset({"CompleteMultipartUpload", "CopyObject", "UploadPartCopy"})
 """The store moves a whole object or part before it answers these."""
 _SLOW_OPERATION_FACTOR = 20
@@ -104,6 +106,8 @@ class Bucket:
 
     def _exchange(self, request: Request) -> Response:
         transport = self._transport or self._connect()
+        if not self._answered and len(request.body or b"") > _PROBE_FIRST_SIZE:
+            self._exchange(self._probe())
         if self._answered:
             return transport.send(request, self.settings.timeout)
         # A dead endpoint has to fail soon, and a store that is merely slow at this request must
@@ -113,13 +117,16 @@ class Bucket:
             response = transport.send(request, patience)
         except TimeoutError as error:
             try:
-                transport.send(Request("HeadObject", ".modfs", self.headers.reading), patience)
+                transport.send(self._probe(), patience)
                 self._answered = True
             except TimeoutError:
                 vars(error)["retryable"] = self._answered
             raise
         self._answered = True
         return response
+
+    def _probe(self) -> Request:
+        return Request("HeadObject", ".modfs", self.headers.reading)
 
     def _head_error(self, key: str, response: Response) -> OSError:
         """The reply to a HEAD has no body, so a refusal is explained by a GET of one byte."""

@@ -13,9 +13,10 @@ import functools
 import io
 import os
 import ssl
+import sys
 import threading
 import weakref
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -64,16 +65,33 @@ class _Exchange:
 _current: ContextVar[_Exchange] = ContextVar("exchange")
 
 
+class _Loop(asyncio.SelectorEventLoop):
+    def run_in_executor(  # type: ignore[override]
+        self, executor: Any, func: Callable[..., _Result], *args: Any
+    ) -> asyncio.Future[_Result]:
+        """Executors refuse work once the main thread has ended, when files may yet be written."""
+        try:
+            return super().run_in_executor(executor, func, *args)
+        except RuntimeError:
+
+            async def in_this_thread() -> _Result:
+                return func(*args)
+
+            return self.create_task(in_this_thread())
+
+
 class S3fsTransport:
     def __init__(self, bucket: str, settings: Settings) -> None:
         self._bucket = bucket
         self._settings = settings
         self._host = urlsplit(settings.endpoint_url or "").netloc or "Amazon S3"
         # fsspec's shared loop would deadlock a caller that is itself running on it.
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=_serve, args=[self._loop], name="modfs-s3fs", daemon=True).start()
+        self._loop = _Loop()
         clients: list[Any] = []
+        serve = functools.partial(_serve, self._loop, clients)
+        threading.Thread(target=serve, name="modfs-s3fs", daemon=True).start()
         self._finalizer = weakref.finalize(self, _shut_down, self._loop, clients, os.getpid())
+        self._finalizer.atexit = False  # The program's own exit handlers may still need it.
         try:
             self._client = self._run(self._connect(clients))
         except BaseException:
@@ -81,6 +99,8 @@ class S3fsTransport:
             raise
 
     def send(self, request: Request, patience: float) -> Response:
+        if sys.is_finalizing():  # The loop's thread is frozen, so the wait would never end.
+            raise os_error(errno.ECANCELED, "Python is shutting down")
         outcome = self._run(self._exchange(request, patience))
         if isinstance(outcome, Response):
             return outcome
@@ -287,7 +307,8 @@ def _translate(error: Exception, host: str, *, sent: bool) -> Exception:
     return os_error(errno.EIO, f"botocore failed with {type(error).__name__}")
 
 
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
+def _serve(loop: asyncio.AbstractEventLoop, _clients: list[Any]) -> None:
+    """The thread holds the clients, so that at exit they are not reported as unclosed."""
     loop.run_forever()
     loop.close()
 

@@ -370,11 +370,20 @@ def test_a_silent_endpoint_gets_one_request_and_one_probe(fs, root, proxy, monke
     assert proxy.operations() == ["ListObjectsV2", "HeadObject"]
 
 
+def test_a_silent_endpoint_is_not_sent_a_large_upload(fs, root, proxy, monkeypatch):
+    monkeypatch.setattr(modfs_s3.bucket, "FIRST_ANSWER_SECONDS", 0.5)
+    proxy.inject("stall", times=9)
+    with pytest.raises(TimeoutError, match="no answer in time"):
+        fs.write_bytes(f"{root}/a", bytes(2**21))
+    assert proxy.operations() == ["HeadObject", "HeadObject"]
+
+
 def test_an_upload_that_nobody_takes_times_out(minio, transport, tmp_path):
     (tmp_path / "large").write_bytes(bytes(2**25))
     with dead_endpoint(listening=True) as endpoint, open(tmp_path / "large", "rb") as source:
         options = {**minio.options, "endpoint_url": endpoint, "timeout": 0.5}
         backend = S3Backend("bucket", **options, transport=transport)
+        backend._bucket._answered = True  # It was alive a moment ago.
         with pytest.raises(TimeoutError, match="no answer in time"):
             backend.write("a", source, WriteOptions(size=2**25))
 
@@ -384,6 +393,27 @@ def test_a_store_that_is_slow_to_list_is_not_taken_for_dead(fs, root, proxy, mon
     proxy.inject("stall")
     assert fs.listdir(root) == []
     assert proxy.operations()[:3] == ["ListObjectsV2", "HeadObject", "ListObjectsV2"]
+
+
+def test_large_files_are_written_after_the_main_thread_has_ended(minio, root, transport, fs):
+    options = {**minio.options, "transport": transport}
+    code = f"""
+import atexit, threading, warnings
+atexit.register(lambda: fs.write_bytes("{root}/handler", b"h" * 2**21))
+import modfs
+fs = modfs.ModularFileSystem({{"s3": {options!r}}})
+fs.listdir("{root}")
+def save_late():
+    threading.main_thread().join()
+    fs.write_bytes("{root}/thread", b"t" * 2**21)
+threading.Thread(target=save_late).start()
+warnings.simplefilter("ignore", modfs.UnclosedWriterWarning)
+forgotten = fs.open("{root}/forgotten", "wb")
+forgotten.write(bytes(2**23 + 1))
+"""
+    run_python(code, {})
+    assert fs.read_bytes(f"{root}/handler") == b"h" * 2**21
+    assert fs.read_bytes(f"{root}/thread") == b"t" * 2**21
 
 
 def test_ctrl_c_ends_a_stalled_request(fs, root, proxy):
