@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from modfs.errors import UnsupportedOperationError
+from modfs.errors import InvalidURIError, UnsupportedOperationError
 from modfs.filesystem import ModularFileSystem
 from modfs.host.uri import URILike, redact
 from modfs.testing.case import Case, NotApplicableError
@@ -27,6 +27,12 @@ def check_uri(
     fs: ModularFileSystem, uri: URILike, on_result: Callable[[Result], object] | None = None
 ) -> list[Result]:
     """Run every case in a new folder below `uri`, then remove that folder, whatever happens."""
+    if isinstance(uri, str) and uri.lower().removesuffix(":") in fs.schemes():
+        # As a local path it would pass, and say nothing about the plugin.
+        raise InvalidURIError(
+            f"Name a place in the store, as in {uri.removesuffix(':')}://authority/folder, "
+            f"or write ./{uri} to check the local disk"
+        )
     root = fs.host.locate(uri)
     for operation in ("write", "list_tree", "delete"):
         if root.mount.support[operation] == "missing":

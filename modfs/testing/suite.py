@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pytest
 
 from modfs.filesystem import ModularFileSystem
+from modfs.testing import reporting
 from modfs.testing.case import Case, NotApplicableError
 from modfs.testing.cases import CASES
 from modfs.testing.sandbox import run_case
@@ -20,13 +21,19 @@ class Conformance:
     If the fixture's scope is `class` or wider, the cases share connections and sample files.
     """
 
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def modfs_reporting(cls, pytestconfig: pytest.Config) -> None:
+        if not pytestconfig.pluginmanager.is_registered(reporting):
+            pytestconfig.pluginmanager.register(reporting, reporting.__name__)
+
     @pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
     @pytest.mark.parametrize("route", ROUTES)
     def test_conformance(self, modfs_workspace: Workspace, route: Route, case: Case) -> None:
         try:
             run_case(modfs_workspace, case, route)
         except NotApplicableError as reason:
-            pytest.skip(str(reason))
+            pytest.skip(f"{reporting.PREFIX}{reason}")
 
     @pytest.fixture
     def modfs_workspace(self, request: pytest.FixtureRequest, store: Store) -> Iterator[Workspace]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from modfs import ModularFileSystem, UnsupportedOperationError
+from modfs import InvalidURIError, ModularFileSystem, UnsupportedOperationError
 from modfs.testing.live import check_uri
 from tests.testing import toys
 from tests.testing.test_faulty_plugins import ShortReads
@@ -81,6 +81,13 @@ def test_a_file_is_no_place_for_a_check(fs, tmp_path):
     with pytest.raises(NotADirectoryError):
         check_uri(fs, tmp_path / "file")
     assert (tmp_path / "file").read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("word", ["mem", "MEM:", "ftp"])
+def test_a_schemes_bare_name_is_not_checked_as_a_local_folder(fs, tmp_path, monkeypatch, word):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InvalidURIError, match="://"):
+        check_uri(fs, word)
 
 
 class CannotDelete(toys.FiveMethods):

@@ -133,6 +133,19 @@ def test_a_fixture_that_lacks_something_is_an_error_and_not_a_skip(run_kit, stor
     result.stdout.fnmatch_lines([advice])
 
 
+@pytest.mark.parametrize(
+    ("store", "outcomes"),
+    [
+        ("Store(uri, backend=toys.FiveMethods)", {"inapplicable": 2}),
+        ("pytest.skip('no server')", {"skipped": 2}),
+    ],
+)
+def test_a_case_that_does_not_apply_is_counted_apart_from_a_real_skip(run_kit, store, outcomes):
+    counts = run_kit(store, "one_exclusive_racer_wins").parseoutcomes()
+    del counts["deselected"]
+    assert counts == outcomes
+
+
 def test_a_misspelt_label_is_refused():
     with pytest.raises(ValueError, match=r"no label 'newlines'.*newline"):
         Store("toy://a", cannot_hold={"newlines"})

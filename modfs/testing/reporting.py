@@ -1,0 +1,15 @@
+"""A pytest plugin that counts cases which do not apply apart from skipped tests."""
+
+from __future__ import annotations
+
+import pytest
+
+PREFIX = "does not apply: "
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] | None:
+    # The mark is in the reason because that survives the trip from a pytest-xdist worker.
+    if isinstance(report.longrepr, tuple) and report.longrepr[2].startswith(f"Skipped: {PREFIX}"):
+        return "inapplicable", "-", "INAPPLICABLE"
+    return None
