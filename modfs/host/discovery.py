@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
@@ -51,6 +52,12 @@ def load_named(target: str) -> Any:
     """Import `package.module:Class`."""
     import pkgutil
 
+    module = target.rpartition(":")[0]
+    if "/" in module or (module.endswith(".py") and os.path.isfile(module)):
+        raise PluginError(
+            f'The plugin {target} names a file: write "module:Class", '
+            "and put the module's folder on PYTHONPATH"
+        )
     return _importing(lambda: pkgutil.resolve_name(target), lambda: target)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +12,10 @@ import pluggy
 from modfs.errors import ModfsError, PluginError
 from modfs.host import discovery
 from modfs.host.layers import read_only
+from modfs.host.validation import OPERATIONS
 from modfs.plugin import Hooks, LayerContext, Table, TransferEvent
+
+_HOOK_NAMES = [name for name in vars(Hooks) if name.startswith("modfs_")]
 
 
 class HookRegistry:
@@ -29,12 +33,27 @@ class HookRegistry:
         if self._manager.is_registered(implementation):
             return
         name = f"{getattr(implementation, '__name__', type(implementation).__name__)}"
+        if problem := self._problem_of(implementation):
+            raise PluginError(f"{name} has a wrong hook: {problem}")
         try:
             self._manager.register(implementation, f"{name} at {id(implementation):#x}")
             self._manager.check_pending()
         except pluggy.PluginValidationError as error:
-            self._manager.unregister(implementation)
+            if self._manager.is_registered(implementation):
+                self._manager.unregister(implementation)
             raise PluginError(f"{name} has a wrong hook: {' '.join(str(error).split())}") from None
+
+    def _problem_of(self, implementation: object) -> str | None:
+        """Find what pluggy lets pass, so that a guard is never silently out of use."""
+        if inspect.isroutine(implementation):
+            return "give the module or object that holds the function"
+        for hook in (hook for hook in _HOOK_NAMES if hasattr(implementation, hook)):
+            if self._manager.parse_hookimpl_opts(implementation, hook) is None:
+                return f"mark {hook} with @modfs.plugin.hookimpl"
+            method = inspect.getattr_static(implementation, hook)
+            if isinstance(implementation, type) and inspect.isfunction(method):
+                return "give an instance, not the class"
+        return None
 
     def load_installed(self) -> None:
         if self._loaded:
@@ -62,6 +81,7 @@ class HookRegistry:
     def wrap_backend(self, table: Table, context: LayerContext) -> Table:
         """Pass the table through each layer in pluggy's order, so the first is the innermost."""
         for layer in reversed(self._manager.hook.modfs_wrap_backend.get_hookimpls()):
+            table = dict(table)  # A layer may edit it, and the first is the backend's own.
             arguments = {"table": table, "context": context}
             try:
                 wrapped = layer.function(*(arguments[name] for name in layer.argnames))
@@ -73,6 +93,10 @@ class HookRegistry:
                 table = wrapped
             elif wrapped is not None:
                 raise PluginError(f"The layer {layer.plugin_name} must give a table or None")
+            if unknown := [name for name in table if name not in OPERATIONS]:
+                raise PluginError(
+                    f"The layer {layer.plugin_name} gave {unknown[0]!r}, which is not an operation"
+                )
         return table
 
     @property

@@ -172,6 +172,8 @@ def _checked(option: Option, value: Any) -> Any:
         if converted is not None and option.name in _LEAST and converted < _LEAST[option.name]:
             raise ValueError(f"must be at least {_LEAST[option.name]}")
         return converted
+    if isinstance(value, str) and any(_is_foreign(_plain(kind)) for kind in kinds):
+        raise ValueError(f"must be a Python {option.expects}, given in the config argument")
     raise ValueError(f"must be {option.expects}")
 
 
@@ -199,6 +201,11 @@ def _is_path(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, os.PathLike)
 
 
+def _is_foreign(kind: Any) -> bool:
+    """Say whether `kind` is a class that modfs cannot make from text."""
+    return isinstance(kind, type) and kind not in (*_KIND_NAMES, Any, object) and not _is_path(kind)
+
+
 def _describe(kind: Any) -> str:
     plain = _plain(kind)
     if plain is Literal:
@@ -218,10 +225,11 @@ def _convert(kind: Any, value: Any) -> Any:
             if str(choice).lower() == str(value).strip().lower():
                 return choice
         raise ValueError
-    if _is_path(plain) and isinstance(value, str | os.PathLike):
+    # An empty path, as an unset variable leaves in a template, would mean the working directory.
+    if _is_path(plain) and isinstance(value, str | os.PathLike) and value != "":
         path = os.path.expanduser(value)
         return path if plain is os.PathLike else plain(path)
-    if isinstance(value, str):
+    if type(value) is str:
         value = _parse(plain, value)
     elif plain is str and isinstance(value, os.PathLike):
         value = os.fspath(value)
@@ -248,4 +256,6 @@ def _parse(plain: Any, text: str) -> Any:
         import json
 
         return json.loads(text)
+    if _is_foreign(plain):
+        raise ValueError
     return text

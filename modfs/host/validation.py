@@ -20,6 +20,7 @@ OPERATIONS: dict[str, tuple[str, ...]] = {
 WAYS_TO_LIST = ("list_tree", "list_dir", "list_page")
 WAYS_TO_WRITE = ("write", "open_writer", "begin_upload")
 
+_ITERATING = ("list_tree", "list_dir", "confirm_parts")
 _READER = ("open_reader", "read_at")
 _WRITER = ("open_writer", "write_chunk", "commit_writer", "abort_writer")
 _UPLOAD = ("begin_upload", "upload_part", "complete_upload", "abort_upload")
@@ -98,6 +99,8 @@ def _method_problems(candidate: type, name: str) -> Iterator[str]:
         return
     if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
         yield f"{name} is an async def, but operations must block"
+    if inspect.isgeneratorfunction(method) and name not in _ITERATING:
+        yield f"{name} must not use yield, or its body would never run"
     takes_self = inspect.isfunction(inspect.getattr_static(candidate, name))
     expected = OPERATIONS[name]
     try:
@@ -157,13 +160,26 @@ def attribute_problems(backend: Any, defined: Set[str], *, newer: bool) -> Itera
 def _constructor_problems(candidate: type) -> Iterator[str]:
     constructor = candidate.__init__  # type: ignore[misc]
     try:
-        inspect.signature(constructor).bind_partial("self", "authority")
+        signature = inspect.signature(constructor)
+        *_, receiver = signature.bind_partial("self", "authority").arguments
     except TypeError:
         yield "its constructor must start with __init__(self, authority)"
         return
+    if _looks_like_an_option(signature.parameters[receiver]):
+        yield (
+            f"its option {receiver} would be given the URI's authority: "
+            f"write __init__(self, authority, {receiver})"
+        )
     if inspect.iscoroutinefunction(constructor):
         yield "its constructor is an async def"
     reserved = {option.name for option in HOST_OPTIONS}
     for option in declared_options(candidate)[0]:
         if option.name in reserved:
             yield f"its option {option.name} has the name of a setting that every scheme has"
+
+
+def _looks_like_an_option(parameter: inspect.Parameter) -> bool:
+    if parameter.name == "authority" or parameter.kind is parameter.VAR_POSITIONAL:
+        return False
+    takes_text = parameter.annotation in (parameter.empty, str, "str")
+    return parameter.default is not parameter.empty or not takes_text

@@ -174,3 +174,26 @@ def test_a_pickle_carries_only_what_was_given_explicitly(monkeypatch):
     pickled = pickle.dumps(fs)
     assert b"from-the-environment" not in pickled
     assert backend_of(pickle.loads(pickled)).given["colour"] == "blue"
+
+
+def test_an_empty_path_is_not_taken_for_the_working_directory():
+    with pytest.raises(modfs.ConfigError, match="home must be a path, not ''"):
+        backend_of(filesystem_with(Tunable, home=""))
+
+
+def test_text_never_reaches_an_option_of_a_type_that_cannot_be_made_from_it():
+    class Sharded(DictBackend):
+        def __init__(self, authority, hosts: tuple[str, ...] = ()):
+            self.hosts = hosts
+
+    assert backend_of(filesystem_with(Sharded, hosts=("a", "b"))).hosts == ("a", "b")
+    with pytest.raises(modfs.ConfigError, match="hosts must be a Python tuple"):
+        backend_of(filesystem_with(Sharded, hosts="a,b"))
+
+
+@pytest.mark.parametrize("target", ["mine.py:Mine", "./mine.py:Mine"])
+def test_a_plugin_named_by_its_file_gets_the_cure(target, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").touch()
+    with pytest.raises(modfs.PluginError, match="PYTHONPATH"):
+        modfs.ModularFileSystem({"demo": {"plugin": target}}).exists("demo://v/a")

@@ -27,6 +27,8 @@ async def stat_later(self, path):
         ({"features": {"atomic_writes"}}, "did you mean atomic_write"),
         ({"features": "atomic_write"}, "must be a set"),
         ({"features": {"real_directories"}}, "needs mkdir and rmdir"),
+        ({"write": lambda self, path, source, options: (yield)}, "write must not use yield"),
+        ({"__init__": lambda self, folder="data": None}, "__init__(self, authority, folder)"),
         ({"max_concurrency": 0}, "max_concurrency"),
         ({"__init__": lambda self: None}, "__init__(self, authority)"),
         ({"__init__": lambda self, authority, retries=1: None}, "option retries"),
