@@ -52,7 +52,7 @@ def copy(src: AnyPath, dst: AnyPath, overwrite: bool = False) -> None:
 
 
 def exists(path: AnyPath) -> bool:
-    return default_filesystem().exists(as_text(path))
+    return bool(as_text(path)) and default_filesystem().exists(as_text(path))
 
 
 def get_registered_schemes() -> list[str]:
@@ -72,7 +72,7 @@ def glob(pattern: AnyPath | Iterable[AnyPath]) -> list[str]:
 
 
 def isdir(path: AnyPath) -> bool:
-    return default_filesystem().isdir(as_text(path))
+    return bool(as_text(path)) and default_filesystem().isdir(as_text(path))
 
 
 def join(path: AnyPath, *paths: AnyPath) -> str:
@@ -84,8 +84,9 @@ def listdir(path: AnyPath) -> list[str]:
 
 
 def makedirs(path: AnyPath) -> None:
-    """Create a directory and its parents. It may exist."""
-    default_filesystem().makedirs(as_text(path))
+    """Create a directory and its parents. It may exist, or be `""`, the `dirname` of a name."""
+    if as_text(path):
+        default_filesystem().makedirs(as_text(path))
 
 
 def mkdir(path: AnyPath) -> None:

@@ -225,10 +225,12 @@ class ModfsFileSystem(Queries):
 
         def run(step: Step) -> None:
             try:
-                if step.is_dir:  # In fsspec it outlives its files, so a store needs the marker.
+                if not step.is_dir:
+                    self._modfs.copy(uri_of(step.source), uri_of(step.target))
+                elif step.whole:
+                    self._copy_tree(step.source, step.target)
+                else:
                     self.makedirs(step.target, exist_ok=True)
-                if step.whole or not step.is_dir:
-                    self._modfs.copy(uri_of(step.source), uri_of(step.target), step.is_dir)
             except FileNotFoundError:
                 if on_error != "ignore":
                     raise
@@ -236,6 +238,20 @@ class ModfsFileSystem(Queries):
         callback.set_size(len(steps))
         for _done in _overlapped(run, steps):
             callback.relative_update()
+
+    def _copy_tree(self, source: str, target: str) -> None:
+        """In fsspec a directory outlives its files, so on a store a new one needs a marker."""
+        features = self._modfs.host.locate(uri_of(target)).mount.features
+        marks = "real_directories" not in features and not self.exists(target)
+        if marks:
+            self.makedirs(target, exist_ok=True)
+        try:
+            self._modfs.copy(uri_of(source), uri_of(target), recursive=True)
+        except BaseException:
+            if marks:
+                with contextlib.suppress(OSError):
+                    self._remove_if_empty(target)
+            raise
 
     def get(
         self,

@@ -100,6 +100,17 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         fields = (mode, 0, 0, 1, 0, 0, entry.size, *[nanoseconds // 10**9] * 3)
         return os.stat_result(fields, times | exact_times)
 
+    def samefile(self, other_path: str | os.PathLike[str]) -> bool:
+        paths = self, self.with_segments(other_path)
+        if not any(path._is_uri for path in paths):
+            return os.path.samefile(*paths)
+        return self._place() == paths[1]._place()
+
+    def _place(self) -> tuple[str, str]:
+        self.stat()
+        location = _locate(self._text)
+        return location.mount.filesystem.locate(location.path)
+
     def readlink(self) -> Self:
         text = default_filesystem().stat(self._text).link
         if text is None:
@@ -113,12 +124,25 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
             yield child
 
     def glob(self, pattern: str) -> Iterator[Self]:
-        if parse(pattern)[0]:
+        """As in Python 3.13, a final `**` gives files too, and the directory where it starts."""
+        anchor, segments = parse(pattern)
+        if anchor:
             raise NotImplementedError("Non-relative patterns are unsupported")
-        if not pattern:
-            raise ValueError("Unacceptable pattern: ''")
+        if not segments:
+            raise ValueError(f"Unacceptable pattern: {pattern!r}")
+        found = self._matches("/".join(segments) + "/" * pattern.endswith("/"))
+        if segments[-1] == "**":
+            while segments[-1:] == ("**",):
+                segments = segments[:-1]
+            if segments:
+                found |= self._matches("/".join(segments) + "/")
+            elif found or self.is_dir():
+                found.add(self)
+        return iter(sorted(found))
+
+    def _matches(self, pattern: str) -> set[Self]:
         base = self._anchor + "".join(f"{glob.escape(name)}/" for name in self._names)
-        return map(self.with_segments, default_filesystem().glob((base or "./") + pattern))
+        return set(map(self.with_segments, default_filesystem().glob((base or "./") + pattern)))
 
     def rglob(self, pattern: str) -> Iterator[Self]:
         return self.glob(f"**/{pattern}")

@@ -296,6 +296,20 @@ class TestMovingAndRemoving:
         fs.mv(f"{name}/{source}", f"{name}/{target}", **options)
         assert contents(root) == dict(zip(after.split(), map(str.encode, before), strict=True))
 
+    @pytest.mark.parametrize("target", ["d/x", "d/x/y", "d/empty/"])
+    def test_a_refused_copy_into_itself_changes_nothing(self, fs, root, name, target):
+        fill(root, "d/a")
+        fs.mkdir(f"{name}/d/empty")
+        before = fs.find(name, withdirs=True)
+        with pytest.raises(modfs.TransferError, match="overlap"):
+            fs.cp(f"{name}/d", f"{name}/{target}", recursive=True)
+        assert fs.find(name, withdirs=True) == before
+
+    def test_an_empty_directory_is_copied(self, fs, name):
+        fs.mkdir(f"{name}/empty")
+        fs.cp(f"{name}/empty", f"{name}/new/copy", recursive=True)
+        assert fs.isdir(f"{name}/new/copy")
+
     def test_two_sources_with_one_target_are_refused(self, fs, root, name):
         fill(root, "a/x", "b/x")
         with pytest.raises(FileExistsError, match="both"):

@@ -196,6 +196,12 @@ def test_directories_are_made_listed_walked_and_removed(root):
     assert gfile.listdir(root) == []
 
 
+@pytest.mark.parametrize("empty", ["", b""])
+def test_the_empty_path_is_absent_and_needs_no_making(default, empty):
+    gfile.makedirs(empty)
+    assert (gfile.exists(empty), gfile.isdir(empty)) == (False, False)
+
+
 def test_stat_takes_bytes_and_paths_too(root):
     fill(root, "d/a")
     for path in (f"{root}/d/a".encode(), modfs.Path(root, "d/a")):

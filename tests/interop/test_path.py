@@ -190,6 +190,37 @@ def test_listings_give_paths_even_below_a_name_like_a_pattern(root):
     assert [(folder, dirs) for folder, dirs, _ in top.walk()] == [(top, ["d"]), (top / "d", [])]
 
 
+def test_glob_gives_what_pathlib_gives(root):
+    top = Path(root, "[x]")
+    for name in ("a", "d/b", "d/d/c"):
+        (top / name).write_bytes(b"")
+    (top / "empty").mkdir()
+    expected = {
+        "**": ". a d d/b d/d d/d/c empty",
+        "**/": ". d d/d empty",
+        "**/**/": ". d d/d empty",
+        "d/**": "d d/b d/d d/d/c",
+        "*/**/": "d d/d empty",
+        "**/d/**": "d d/b d/d d/d/c",
+        "a/**": "",
+        "absent/**": "",
+        "./d//*": "d/b d/d",
+    }
+    found = {p: " ".join(str(each.relative_to(top)) for each in top.glob(p)) for p in expected}
+    assert found == expected
+    starts = [list((top / name).glob("**")) for name in ("empty", "a", "absent")]
+    assert starts == [[top / "empty"], [], []]
+
+
+def test_samefile_tells_files_apart(root):
+    a, b = Path(root, "a"), Path(root, "b")
+    a.touch()
+    with pytest.raises(FileNotFoundError):
+        a.samefile(b)
+    b.touch()
+    assert (a.samefile(f"{root}/a"), a.samefile(b)) == (True, False)
+
+
 def test_exists_is_asked_anew_each_time(root):
     Path(root, "a").touch()
     [child] = Path(root).iterdir()
