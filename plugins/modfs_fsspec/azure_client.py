@@ -95,7 +95,10 @@ class Container:
         if status == 404:
             return os_error(errno.ENOENT)
         if status and status >= 300:
-            return status_error(status, f"Azure answered {code or 'with an error'} (HTTP {status})")
+            message = f"Azure answered {code or 'with an error'} (HTTP {status})"
+            if status in (401, 403):
+                message += ". Check the key, token or login, and its rights to this container"
+            return status_error(status, message)
         if isinstance(error, ClientAuthenticationError):
             return os_error(errno.EACCES, "No usable Azure credentials. Log in, or configure a key")
         return connection_error(self._service.primary_hostname, error.inner_exception or error)

@@ -114,7 +114,8 @@ class GcsClient:
                 status = response.status_code
                 content = response.raw.read(decode_content=not raw or status >= 300)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            raise connection_error(urlsplit(self.endpoint).hostname, error) from None
+            address = urlsplit(self.endpoint).netloc.rpartition("@")[2]
+            raise connection_error(address, error) from None
         reply = Reply(status, response.headers, content)
         if status < 300 or status in accept:
             return reply

@@ -117,7 +117,7 @@ def test_an_endpoint_that_is_down_is_an_error_and_not_absence(scheme):
         "gs": {"endpoint_url": f"http://127.0.0.1:{port}", "token": "anon", "retries": 1},
         "az": {"connection_string": connection_string(port), "retries": 1},
     }
-    with pytest.raises(ConnectionRefusedError, match=r"127\.0\.0\.1"):
+    with pytest.raises(ConnectionRefusedError, match=rf"127\.0\.0\.1:{port}"):
         modfs.ModularFileSystem(config).exists(f"{scheme}://bucket/a")
 
 
@@ -278,7 +278,7 @@ def test_az_takes_a_flagged_blob_for_a_directory(az):
 
 def test_az_reports_a_wrong_key_as_a_refusal(az):
     options = {"connection_string": connection_string(az.server.port, "d3Jvbmc=")}
-    with pytest.raises(PermissionError):
+    with pytest.raises(PermissionError, match="Check the key"):
         modfs.ModularFileSystem({"az": options}).exists(f"{az.uri}/a")
 
 
