@@ -10,6 +10,7 @@ PREFIX = "does not apply: "
 @pytest.hookimpl(tryfirst=True)
 def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] | None:
     # The mark is in the reason because that survives the trip from a pytest-xdist worker.
-    if isinstance(report.longrepr, tuple) and report.longrepr[2].startswith(f"Skipped: {PREFIX}"):
-        return "inapplicable", "-", "INAPPLICABLE"
-    return None
+    if not isinstance(report.longrepr, tuple):
+        return None
+    _, marked, reason = report.longrepr[2].partition(PREFIX)
+    return ("inapplicable", "-", f"INAPPLICABLE ({reason})") if marked else None
