@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["pytester", "tests.support.s3_servers"]
+pytest_plugins = ["pytester", "modfs.testing.reporting", "tests.support.s3_servers"]
 
 
 @pytest.fixture(scope="session", autouse=True)
