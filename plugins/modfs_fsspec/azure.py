@@ -28,8 +28,10 @@ from modfs.plugin import (
     os_error,
     retryable,
 )
-from modfs_fsspec import objects
+from modfs_fsspec import objects, packages
 from modfs_fsspec.azure_client import ConditionError, NoContainerError, connect
+
+packages.require("adlfs", "az")
 
 _AUTHORITY = re.compile(
     r"(?P<container>[a-z0-9$][a-z0-9-]*)"

@@ -25,7 +25,7 @@ from modfs.plugin import (
     os_error,
     retryable,
 )
-from modfs_fsspec import objects
+from modfs_fsspec import objects, packages
 from modfs_fsspec.gcs_client import GcsClient, PreconditionError, choose_endpoint, is_google
 from modfs_fsspec.gcs_upload import (
     HEADER_FIELDS,
@@ -35,6 +35,8 @@ from modfs_fsspec.gcs_upload import (
     resource_for,
     upload_whole,
 )
+
+packages.require("gcsfs", "gs")
 
 _OBJECT = "storage/v1/b/{}/o/{}"
 _GUARDS = frozenset({"exclusive_write", "conditional_write", "verified_write"})

@@ -29,6 +29,9 @@ from modfs_sftp.protocol import FSYNC, HARDLINK, POSIX_RENAME
 from modfs_sftp.reading import OpenFile
 from modfs_sftp.session import Server
 
+if importlib.util.find_spec("paramiko") is None:
+    raise PluginError("SFTP needs an extra package: pip install 'modfs[sftp]'")
+
 _NEEDED_EXTENSIONS = {
     "atomic_rename": POSIX_RENAME,
     "atomic_write": POSIX_RENAME,
@@ -64,8 +67,6 @@ class SftpBackend(Backend):
         connect_timeout: float = 12.0,
         timeout: float = 60.0,
     ) -> None:
-        if importlib.util.find_spec("paramiko") is None:
-            raise PluginError("SFTP needs an extra package: pip install 'modfs[sftp]'")
         from modfs_sftp.connection import Connection, Route, find_hops
         from modfs_sftp.login import Secrets
 

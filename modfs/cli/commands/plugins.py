@@ -77,7 +77,7 @@ def _list(session: Session, as_json: bool) -> None:
     lines = table([("SCHEME", "DISTRIBUTION", "VERSION", "KIND", "STATUS"), *rows])
     if bridged:
         names = " ".join(plugin.scheme for plugin in bridged)
-        lines += ["", "Through a bridge, each needing its own package:"]
+        lines += ["", "Through a bridge:"]
         lines += textwrap.wrap(names, _WIDTH, initial_indent="  ", subsequent_indent="  ")
     for line in lines:
         session.output.line(line)

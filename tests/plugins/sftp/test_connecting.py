@@ -216,6 +216,8 @@ def test_a_silent_server_is_given_up(read, relay, capfd):
 
 def test_a_missing_extra_gives_the_line_that_installs_it(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "paramiko", None)
+    for module in ("modfs_sftp", "modfs_sftp.backend"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
     with pytest.raises(modfs.PluginError, match=r"pip install 'modfs\[sftp\]'"):
         read()
 
