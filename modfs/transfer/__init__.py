@@ -97,12 +97,17 @@ def copy_stream(
     bwlimit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
     on_event: Callable[[TransferEvent], object] | None = None,
+    on_failure: Callable[[TransferEvent], object] | None = None,
 ) -> Report:
     """Store all that `source` gives as the file `dst`. `size_hint` lets parts suit the size."""
     from modfs.transfer import streams
 
     options = TransferOptions(
-        dry_run=dry_run, bwlimit=bwlimit, progress=progress, on_event=on_event
+        dry_run=dry_run,
+        bwlimit=bwlimit,
+        progress=progress,
+        on_event=on_event,
+        on_failure=on_failure,
     )
     return streams.copy_stream(host, source, dst, size_hint, options)
 
@@ -116,6 +121,7 @@ def read_stream(
     bwlimit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
     on_event: Callable[[TransferEvent], object] | None = None,
+    on_failure: Callable[[TransferEvent], object] | None = None,
 ) -> Report:
     """Write the file `src` to `target`, and raise the cause itself if that fails.
 
@@ -124,6 +130,10 @@ def read_stream(
     from modfs.transfer import streams
 
     options = TransferOptions(
-        dry_run=dry_run, bwlimit=bwlimit, progress=progress, on_event=on_event
+        dry_run=dry_run,
+        bwlimit=bwlimit,
+        progress=progress,
+        on_event=on_event,
+        on_failure=on_failure,
     )
     return streams.read_stream(host, src, target, options)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,21 +12,26 @@ from modfs.errors import TransferError
 from modfs.host.location import Location, parent_prefix
 from modfs.host.threads import map_ordered
 from modfs.plugin import DeclinedError, Entry, UnsupportedOperationError, os_error
-from modfs.transfer import destinations, retiring, sameness
+from modfs.transfer import destinations, sameness
+from modfs.transfer.control import RefusalError
 from modfs.transfer.destinations import Pairing
-from modfs.transfer.engine import RefusalError, Run
-from modfs.transfer.holdings import folded
-from modfs.transfer.job import Job
-from modfs.transfer.lane import Lane
 from modfs.transfer.options import URI
+from modfs.transfer.planning.filters import lineage
+from modfs.transfer.planning.holdings import folded
 from modfs.transfer.report import Report
-from modfs.transfer.route import Manner, Route, is_flat, is_missing, is_native, place_of
+from modfs.transfer.route import Manner, is_flat, is_missing, is_native, place_of
+from modfs.transfer.running import retiring
+from modfs.transfer.running.engine import Run
+from modfs.transfer.running.job import Job
+from modfs.transfer.running.lane import Lane
+from modfs.transfer.running.trees import Tree
 from modfs.transfer.settings import Settings, as_list, settings_from
 from modfs.transfer.tasks import Copy, MakeLink, Place, Skip, Step
-from modfs.transfer.trees import Tree
 
 if TYPE_CHECKING:
     from modfs.host.host import Host
+
+_MOST_COUNTED = 10_000
 
 
 def copy(
@@ -185,20 +191,18 @@ class _Command:
         """Refuse overlaps before anything is written."""
         width = max((it.source.mount.overlap for it in pairings), default=1)
         checked = list(map_ordered(self._locate, pairings, width))
-        trees = [it for it in checked if it.pairing.entry.is_dir]
         sources = {places[0]: pairing for pairing, places in checked}
+        targets = {places[1]: pairing for pairing, places in checked}
         for pairing, (ours, theirs) in checked:
             if theirs in sources and not self._only_respells(pairing, ours == theirs):
                 raise RefusalError(
                     f"{sources[theirs].source.shown} and {pairing.target.shown} are the same "
                     + ("directory" if pairing.entry.is_dir else "file")
                 )
-            for tree, (tree_source, tree_target) in trees:
-                respelled = tree is pairing and ours == theirs
-                if tree_source.holds(theirs) and not respelled:
-                    raise sameness.overlap_refusal(tree.source, pairing.target)
-                if tree_target.holds(ours) and not respelled:
-                    raise sameness.overlap_refusal(pairing.source, tree.target)
+            for above in sources.keys() & _places_above(theirs):
+                raise sameness.overlap_refusal(sources[above].source, pairing.target)
+            for above in targets.keys() & _places_above(ours):
+                raise sameness.overlap_refusal(pairing.source, targets[above].target)
         for pairing, places in checked:
             nested = pairing.entry.is_dir and sameness.look_nested(pairing.source, pairing.target)
             if (self._moves or nested) and places[0] != places[1]:
@@ -280,10 +284,11 @@ class _Command:
         )
         key = (source.mount, target.mount, manner)
         if key not in self._lanes:
-            self._lanes[key] = Lane(run, Route(source.mount, target.mount, manner))
+            self._lanes[key] = Lane(run, source, target, manner)
         lane = self._lanes[key]
-        if settings.executor is not None and not (settings.dry_run or lane.remote):
-            from modfs.transfer.remote import Remote
+        # A rename moves no bytes, and could not be repeated after a worker's death.
+        if settings.executor and not (settings.dry_run or lane.remote or manner.renames):
+            from modfs.transfer.running.remote import Remote
 
             lane.remote = Remote(lane, pairing)
         return lane
@@ -302,6 +307,7 @@ class _Command:
         """Move a whole directory in one step, if nothing is to be merged or left out."""
         run, source, target = self._run, pairing.source, pairing.target
         whole = run.settings.filter is None and run.settings.links == "keep"
+        whole &= pairing.old is None or pairing.old.link is None
         if not (job.mover.route.manner.renames and whole) or is_flat(target.mount):
             return False
         try:
@@ -316,6 +322,26 @@ class _Command:
             if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
                 return False
             raise
-        run.report.copied += 1
-        run.note("move", source.shown, target.shown, 0, "the whole directory")
+        sizes = _sizes_in(source if run.settings.dry_run else target)
+        run.report.whole_directories += sizes is None
+        run.report.copied += len(sizes or ())
+        run.report.bytes += (size := sum(sizes or ()))
+        run.note("move", source.shown, target.shown, size, "the whole directory")
         return True
+
+
+def _places_above(place: Place) -> set[Place]:
+    prefixes = {"", *lineage(place.path)} - {place.path}
+    return {Place(place.store, prefix) for prefix in prefixes}
+
+
+def _sizes_in(tree: Location) -> list[int] | None:
+    """Give the size of each file, or None if counting would take far longer than a rename."""
+    most = _MOST_COUNTED if tree.mount.low_latency else _MOST_COUNTED // 100
+    try:
+        entries = list(itertools.islice(tree.mount.filesystem.list_tree(tree.path), most + 1))
+    except OSError:
+        return None
+    if len(entries) > most:
+        return None
+    return [0 if it.link else max(it.size, 0) for it in entries if it.link or not it.is_dir]

@@ -18,6 +18,10 @@ class StoppedError(OSError):
         super().__init__(errno.ECANCELED, "The transfer was stopped")
 
 
+class RefusalError(Exception):
+    """A guard stopped the transfer. The caller receives it as a `TransferError`."""
+
+
 class Pace:
     """What all of a transfer's threads obey: the signal to stop, and the limit on bytes."""
 
@@ -30,6 +34,17 @@ class Pace:
     def check(self) -> None:
         if self.stop.is_set():
             raise StoppedError
+
+    def try_admit(self, count: int) -> bool:
+        """Let `count` bytes go now and be paid for later, unless earlier ones are still owed."""
+        if self.bytes_per_second is None:
+            return True
+        with self._lock:
+            now = time.monotonic()
+            if self._paid_until > now:
+                return False
+            self._paid_until = max(self._paid_until, now - 0.05) + count / self.bytes_per_second
+            return True
 
     def admit(self, count: int) -> None:
         """Wait until `count` more bytes may move."""

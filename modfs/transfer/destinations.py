@@ -10,9 +10,10 @@ from typing import NamedTuple
 from modfs.host.location import Location
 from modfs.host.threads import map_ordered
 from modfs.plugin import Entry, os_error
-from modfs.transfer.engine import RefusalError, Run
-from modfs.transfer.holdings import folded
+from modfs.transfer.control import RefusalError
+from modfs.transfer.planning.holdings import folded
 from modfs.transfer.route import is_flat, is_missing, is_native, place_of
+from modfs.transfer.running.engine import Run
 from modfs.transfer.settings import Settings
 
 

@@ -41,6 +41,8 @@ class SyncOptions(TypedDict, total=False):
     """Called up to ten times a second and once at the end, in the calling thread."""
     on_event: Callable[[TransferEvent], object] | None
     """Called for each action, in the calling thread."""
+    on_failure: Callable[[TransferEvent], object] | None
+    """As `on_event`, for failures alone, which spares the cost of the other events."""
     executor: Executor | None
     """Whose workers move the bytes. It is not shut down."""
 

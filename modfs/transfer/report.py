@@ -30,6 +30,8 @@ class Report:
     """The sizes of the copied files, added up."""
     unverified: int = 0
     """Copied files that only their length could vouch for."""
+    whole_directories: int = 0
+    """Moved by one rename, and too large to be worth counting: `copied` leaves their files out."""
     failures: list[Failure] = field(default_factory=list, repr=False)
     """The first `MOST_FAILURES_KEPT`. Events tell of all."""
 

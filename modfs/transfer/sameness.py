@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from modfs.host.location import Location, parent_prefix
 from modfs.host.threads import map_ordered
 from modfs.plugin import WriteOptions, temporary_name
-from modfs.transfer.engine import RefusalError
-from modfs.transfer.filters import lineage
-from modfs.transfer.holdings import folded
+from modfs.transfer.control import RefusalError
+from modfs.transfer.planning.filters import lineage
+from modfs.transfer.planning.holdings import folded
 from modfs.transfer.route import is_flat, overlap_width, place_of
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from modfs.plugin import TransferEvent
-from modfs.transfer.filters import Filter, patterns_in
 from modfs.transfer.options import Links
+from modfs.transfer.planning.filters import Filter, patterns_in
 from modfs.transfer.report import Progress
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Settings(NamedTuple):
     bwlimit: float | None = None
     progress: Callable[[Progress], object] | None = None
     on_event: Callable[[TransferEvent], object] | None = None
+    on_failure: Callable[[TransferEvent], object] | None = None
     executor: Executor | None = None
 
 

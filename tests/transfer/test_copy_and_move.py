@@ -95,7 +95,8 @@ def test_a_move_merges_and_leaves_nothing_behind(world, here, there):
 def test_a_move_on_one_disk_is_a_rename(world):
     source, target = world.tree("disk", SAMPLE), world.tree("disk")
     inode = os.stat(source / "a.txt").st_ino
-    world.move(source, target / "new")
+    report = world.move(source, target / "new")
+    assert (report.copied, report.bytes, report.whole_directories) == (4, 262, 0)
     world.move(target / "new/a.txt", target / "b.txt")
     assert os.stat(target / "b.txt").st_ino == inode
 
@@ -266,10 +267,10 @@ def test_a_stream_goes_in_and_comes_out(world, kind, size):
 
 def test_a_stream_that_breaks_leaves_the_old_file(world, minio):
     class Breaking(io.BytesIO):
-        def read1(self, size):
+        def read(self, size):
             if self.tell() > 7 * MIB:
                 raise ConnectionResetError("The feed broke")
-            return super().read1(size)
+            return super().read(size)
 
     file = world.tree("s3", {"f": b"old"}) / "f"
     with pytest.raises(ConnectionResetError, match="The feed broke"):
@@ -278,13 +279,15 @@ def test_a_stream_that_breaks_leaves_the_old_file(world, minio):
     assert not minio.unfinished_uploads(*file.bucket_and_key)
 
 
-def test_a_pipe_gives_what_was_buffered_of_it_too(world):
-    reading, writing = os.pipe()
-    os.write(writing, b"header\nbody")
-    file = world.tree("mem") / "f"
-    with open(reading, "rb") as pipe:
-        pipe.readline()
-        os.write(writing, b" and more")
-        os.close(writing)
-        transfer.copy_stream(world.fs.host, pipe, file)
-    assert file.read() == b"body and more"
+def test_an_interrupt_while_a_stream_is_awaited_publishes_nothing(world):
+    class Interrupted(io.BytesIO):
+        def read(self, size):
+            assert threading.current_thread() is threading.main_thread()
+            if data := super().read(size):
+                return data
+            raise KeyboardInterrupt
+
+    folder = world.tree("disk", {"f": b"old"})
+    with pytest.raises(KeyboardInterrupt) as caught:
+        transfer.copy_stream(world.fs.host, Interrupted(b"half"), folder / "f")
+    assert (caught.value.report.copied, folder.files()) == (0, {"f": b"old"})

@@ -121,3 +121,10 @@ def test_the_mirror_is_exact_though_a_dask_worker_is_killed(world, proxy, cluste
     spy = Spy(cluster.get_executor())
     mirror_while_killing(world, proxy, spy, min(cluster.run(os.getpid).values()))
     assert sum(len(arguments[1]) for arguments in spy.sent) >= len(FILES)
+
+
+def test_under_a_limit_on_bytes_results_come_in_while_the_rest_waits(world, pool):
+    source = world.tree("disk", {str(number): noise(50_000) for number in range(12)})
+    steps = []
+    world.sync(source, world.tree("disk"), executor=pool, bwlimit=600_000, progress=steps.append)
+    assert any(0 < step.files_done < 12 for step in steps)

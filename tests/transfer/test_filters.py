@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from modfs.transfer.filters import Filter, parent_of
+from modfs.transfer.planning.filters import Filter, parent_of
 from tests.support.programs import require
 
 NAMES = ["a.txt", "a.log", "keep.log", "build/o", "src/b.txt", "src/b.log", "src/build/o"]

@@ -7,7 +7,7 @@ import pytest
 
 import modfs
 from modfs.plugin import hookimpl, temporary_name
-from modfs.transfer.runs import Runs
+from modfs.transfer.records.runs import Runs
 from tests.support.fault_proxy import ALWAYS
 from tests.transfer.world import SAMPLE, counts, failed_names
 
@@ -93,7 +93,8 @@ def test_deletion_follows_the_barrier(world):
     calls.before["file", "sync_files"] = lambda paths: order.append(len(paths))
     calls.before["file", "delete"] = lambda path: order.append(path.rpartition("/")[2])
     world.sync(source, target, delete=True)
-    assert order[-2:] == [6, "extra"]  # Four files and two directories.
+    # Four files and two directories, then the probe for an overlap.
+    assert [step for step in order if ".modfs-" not in str(step)] == [6, "extra"]
 
 
 @pytest.mark.parametrize("kind", ["disk", "s3"])

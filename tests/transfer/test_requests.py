@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from modfs.plugin import PartLimits
-from modfs.transfer import mover, parts
+from modfs.transfer.moving import mover, parts
 from tests.support.fault_proxy import ALWAYS, Vendor
 from tests.transfer.world import MIB, counts, noise
 

@@ -10,7 +10,9 @@ import threading
 import pytest
 
 import modfs
-from modfs.transfer import journal, scan, spill
+from modfs.transfer import spill
+from modfs.transfer.planning import scan
+from modfs.transfer.records import journal
 from tests.support.programs import require
 from tests.transfer.world import MIB, SAMPLE, counts, edit_in_secret, failed_names, noise
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from modfs.plugin import Attributes, DeclinedError, Entry, Origin, WriteOptions
 from modfs.transfer.control import Meter
-from modfs.transfer.digests import Check, best_checksum
-from modfs.transfer.reading import chunk_size, chunks, opened
+from modfs.transfer.moving.digests import Check, best_checksum
+from modfs.transfer.moving.reading import chunk_size, chunks, opened
 from modfs.transfer.route import MIB, Route, attributes_of, is_missing, settle, trusted_version
 from modfs.transfer.tasks import Done
 

@@ -12,9 +12,10 @@ from modfs.host import uri as uris
 from modfs.host.location import Location
 from modfs.plugin import Attributes, WriteOptions
 from modfs.transfer.control import Meter, StoppedError
-from modfs.transfer.engine import MOST_OUTSTANDING, Run
-from modfs.transfer.mover import Mover
+from modfs.transfer.moving.mover import Mover
 from modfs.transfer.route import blame_target, is_flat, is_native
+from modfs.transfer.running.engine import MOST_OUTSTANDING, Run
+from modfs.transfer.running.workers import attempt
 from modfs.transfer.spill import Spool
 from modfs.transfer.tasks import (
     Copy,
@@ -28,11 +29,10 @@ from modfs.transfer.tasks import (
     Step,
     Unlock,
 )
-from modfs.transfer.workers import attempt
 
 if TYPE_CHECKING:
-    from modfs.transfer.journal import Pair
-    from modfs.transfer.lane import Lane
+    from modfs.transfer.records.journal import Pair
+    from modfs.transfer.running.lane import Lane
 
 _BARRIER_FILES = 100_000
 _BARRIER_SECONDS = 10.0
@@ -70,7 +70,7 @@ class Job:
                 copies.append(step)
             elif type(step) is Skip:
                 run.report.skipped += 1
-                if run.events is not None:
+                if run.is_observed:
                     source, target = self.source_uri(step.source_path), self.target_uri(step.path)
                     run.note("skip", source, target, step.size, step.reason)
             elif type(step) is Fail:
@@ -117,9 +117,10 @@ class Job:
             and (self._is_durable or action == "skip")
         ):
             self._equal.append((task.path[self._cut :], source_version, target_version))
-            self._settles_ns = max(self._settles_ns, settles_ns)
+            if settles_ns > self._settles_ns:
+                self._settles_ns = settles_ns
         self._unsynced.append(task.path)
-        if run.events is not None:
+        if run.is_observed:
             action = action if self.moved is None else "move"
             run.note(action, self.source_uri(source.path), self.target_uri(task.path), size, reason)
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import logging
 import os
 import sqlite3
 import time
@@ -15,7 +14,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from modfs.plugin import Part
-from modfs.transfer.runs import cache_folder
+from modfs.transfer.records.runs import cache_folder
 from modfs.transfer.spill import encoded, select_in
 from modfs.transfer.tasks import Place, SentPart, StoredUpload
 
@@ -42,7 +41,6 @@ PRAGMA user_version = 1;
 COMMIT;
 """
 
-_logger = logging.getLogger("modfs.transfer")
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
@@ -111,7 +109,9 @@ class Journal:
 
     def give_up(self, error: Exception) -> bool:
         """Go on without the journal, and remove a damaged one. Say whether it was removed."""
-        _logger.info("Going on without the journal %s: %s", self._file, error)
+        import logging
+
+        logging.getLogger("modfs.transfer").info("Not using the journal %s: %s", self._file, error)
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
         if code == sqlite3.SQLITE_BUSY or isinstance(error, UnicodeEncodeError):
             return False

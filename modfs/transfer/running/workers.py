@@ -87,7 +87,7 @@ class Workers:
             self._start()
 
     def deliver(self, receive: Receive, task: Any, result: Any) -> None:
-        """Take the result of an outstanding task that ran elsewhere."""
+        """Take the result of an outstanding task that ran elsewhere. For any thread."""
         self._done.append((receive, task, result))
 
     def wake(self) -> None:

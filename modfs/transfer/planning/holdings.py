@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from modfs.host.threads import map_ordered
 from modfs.plugin import Entry
 from modfs.transfer.control import Pace
-from modfs.transfer.filters import parent_of
+from modfs.transfer.planning.filters import parent_of
+from modfs.transfer.planning.scan import Scan, is_temporary
 from modfs.transfer.route import is_flat, overlap_width
-from modfs.transfer.scan import Scan, is_temporary
 from modfs.transfer.spill import SpillMap, Spool, batched
 
 if TYPE_CHECKING:

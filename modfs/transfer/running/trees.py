@@ -7,17 +7,17 @@ import errno
 from collections.abc import Mapping, Sequence
 
 from modfs.plugin import Attributes, Entry, temporary_owner
-from modfs.transfer import retiring, sameness
-from modfs.transfer.control import Meter
-from modfs.transfer.deletion import Deletions, Doomed
-from modfs.transfer.engine import RefusalError
-from modfs.transfer.filters import parent_of
-from modfs.transfer.holdings import Holdings
-from modfs.transfer.job import Job
-from modfs.transfer.links import LinkRules
-from modfs.transfer.plan import Folder, Planner, Rules
+from modfs.transfer import sameness
+from modfs.transfer.control import Meter, RefusalError
+from modfs.transfer.planning.deletion import Deletions, Doomed
+from modfs.transfer.planning.filters import parent_of
+from modfs.transfer.planning.holdings import Holdings
+from modfs.transfer.planning.links import LinkRules
+from modfs.transfer.planning.plan import Folder, Planner, Rules
+from modfs.transfer.planning.scan import Listing, Scan
 from modfs.transfer.route import is_flat, is_missing, is_native
-from modfs.transfer.scan import Listing, Scan
+from modfs.transfer.running import retiring
+from modfs.transfer.running.job import Job
 from modfs.transfer.spill import Spool, batched
 from modfs.transfer.tasks import Place
 
@@ -82,10 +82,10 @@ class Tree:
 
     def _finish(self, deletions: Deletions) -> None:
         job, run = self._job, self._run
+        job.barrier()
         if self._deletes and self._is_flawless:
             self._plan_deletions(deletions)
         self._sweep_temporaries(deletions)
-        job.barrier()
         clears_the_way = self._deletes and self._is_flawless
         if clears_the_way:
             job.carry_out(deletions.preparations)
@@ -258,22 +258,12 @@ class Tree:
 
     def _sweep_temporaries(self, deletions: Deletions) -> None:
         """Remove what dead runs have left in the target, and cannot be resumed."""
-        from modfs.transfer.uploads import is_abandoned, sweep
-
         run, mount, prefix = self._run, self._mount, self._holdings.prefix
-        root, chosen = self._places[1], self._settings.filter
-        stored = [] if self._settings.dry_run else run.journal.uploads(root.store) or []
-        for upload in stored:
-            name = upload.place.path[len(root.path) :]
-            if root.holds(upload.place):
-                if not (chosen and (chosen.excludes_directory(name) or chosen.excludes(name))):
-                    sweep(run, mount, [upload._replace(path=prefix + name)])
-            elif is_abandoned(upload, mount):
-                sweep(run, mount, [upload])
-        run.drain()
-        unfinished = {
-            upload.write_id for upload in (stored and run.journal.uploads(root.store)) or ()
-        }
+        unfinished: set[str] = set()
+        if not self._settings.dry_run and run.journal.uploads(self._places[1].store):
+            from modfs.transfer.records.leftovers import sweep_tree
+
+            unfinished = sweep_tree(run, mount, prefix, self._places[1])
         for name in self._holdings.temporaries.drain():
             write_id = temporary_owner(name.rpartition("/")[2]) or ""
             dead = write_id not in unfinished and run.runs.is_dead(write_id.partition("-")[0])

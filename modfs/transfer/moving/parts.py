@@ -22,16 +22,15 @@ from modfs.plugin import (
     temporary_name,
 )
 from modfs.transfer.control import Meter
-from modfs.transfer.digests import (
+from modfs.transfer.moving.digests import (
     best_checksum,
     crc32_of_parts,
     likely_part_sizes,
     md5_of_parts,
     named_hash,
 )
-from modfs.transfer.filters import parent_of
-from modfs.transfer.mover import ATTEMPTS, LARGEST_STORE_COPY, Mover, finished
-from modfs.transfer.reading import (
+from modfs.transfer.moving.mover import ATTEMPTS, LARGEST_STORE_COPY, Mover, finished
+from modfs.transfer.moving.reading import (
     MOST_READS,
     READ_AHEAD,
     DamagedError,
@@ -40,6 +39,7 @@ from modfs.transfer.reading import (
     chunk_size,
     opened,
 )
+from modfs.transfer.planning.filters import parent_of
 from modfs.transfer.route import (
     MIB,
     Route,

@@ -14,10 +14,10 @@ from modfs.plugin import (
     SourceChangedError,
     WriteOptions,
 )
-from modfs.transfer.compare import compare
 from modfs.transfer.control import Meter
-from modfs.transfer.digests import crc32
-from modfs.transfer.reading import (
+from modfs.transfer.moving.compare import compare
+from modfs.transfer.moving.digests import crc32
+from modfs.transfer.moving.reading import (
     DamagedError,
     RangeSource,
     check_stored,
@@ -45,6 +45,7 @@ LARGEST_STORE_COPY = 256 * MIB
 """A larger file is copied in parts, which can overlap, stop and resume."""
 _PACED_ABOVE = 2**16
 _DECLINES_TOLERATED = 3
+_new = tuple.__new__  # Half the cost of a named tuple's own constructor.
 
 
 class Mover:
@@ -53,6 +54,7 @@ class Mover:
     def __init__(self, route: Route) -> None:
         self.route = route
         self._manner = route.manner
+        self._authority = route.source.authority
         self._store_copy = route.target.filesystem.copy
         self._declines_left = _DECLINES_TOLERATED if route.manner.server_side else 0
         target = route.target
@@ -62,9 +64,6 @@ class Mover:
     @property
     def copies_in_store(self) -> bool:
         return self._declines_left > 0
-
-    def note_decline(self) -> None:
-        self._declines_left -= 1
 
     def options(self, source: Entry, serial: int, crc: int | None = None) -> WriteOptions:
         return WriteOptions(
@@ -107,21 +106,30 @@ class Mover:
     ) -> Done | NeedsParts:
         size = source.size
         if self._declines_left > 0 and 0 <= size <= self._largest_store_copy:
-            with contextlib.suppress(DeclinedError):
+            try:
                 return self.copy_in_store(source, path, reason, serial)
-            self.note_decline()
+            except DeclinedError:
+                self._declines_left -= 1
         if 0 <= size <= self.route.whole_limit:
             return self._copy_whole(source, path, reason, serial, meter)
         return NeedsParts(reason)
 
     def copy_in_store(self, source: Entry, path: str, reason: str, serial: int) -> Done:
         version = source.version if settle(source) else None
-        manner = self._manner
+        write_id = f"{self._manner.token}-{serial:x}"
         options = WriteOptions(
-            source.size, follow_link=manner.follow_link, write_id=f"{manner.token}-{serial:x}"
+            source.size,
+            False,
+            None,
+            False,
+            False,
+            source.attributes if self.route.is_local else None,
+            None,
+            self._manner.follow_link,
+            write_id,
         )
         try:
-            written = self._store_copy(Origin(self.route.source.authority, source), path, options)
+            written = self._store_copy(_new(Origin, (self._authority, source)), path, options)
         except OSError as error:
             # The source's fault, if any, shows when it is opened alone.
             if not isinstance(error, SourceChangedError) and not hasattr(error, "retryable"):
@@ -221,4 +229,4 @@ def finished(
     if written is None:
         return Done("copy", size, reason, verified, source_version)
     version = trusted_version(written)
-    return Done("copy", size, reason, verified, source_version, version, written.settles_ns)
+    return _new(Done, ("copy", size, reason, verified, source_version, version, written.settles_ns))

@@ -1,4 +1,4 @@
-"""Steering a large file through its steps, so that a later run can resume it or clear it away."""
+"""Steering a large file through its steps, so that a later run can resume it."""
 
 from __future__ import annotations
 
@@ -6,22 +6,26 @@ import contextlib
 import hashlib
 from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from modfs.host.uri import redact
 from modfs.plugin import (
     DeclinedError,
     Part,
     SourceChangedError,
     Upload,
-    WriteOptions,
-    temporary_name,
 )
-from modfs.transfer import parts
 from modfs.transfer.control import Meter, StoppedError
-from modfs.transfer.filters import parent_of
-from modfs.transfer.mover import ATTEMPTS
-from modfs.transfer.reading import MOST_READS, DamagedError
+from modfs.transfer.moving import parts
+from modfs.transfer.moving.mover import ATTEMPTS
+from modfs.transfer.moving.reading import MOST_READS, DamagedError
+from modfs.transfer.records.leftovers import (
+    StreamRecord,
+    discard,
+    is_abandoned,
+    may_pass,
+    mount_name,
+    sweep,
+)
 from modfs.transfer.route import MIB, blame_source, blame_target, is_missing, is_native, place_of
 from modfs.transfer.spill import encoded
 from modfs.transfer.tasks import (
@@ -36,81 +40,9 @@ from modfs.transfer.tasks import (
 )
 
 if TYPE_CHECKING:
-    from modfs.host.mount import Mount
-    from modfs.transfer.engine import Run
-    from modfs.transfer.job import Job
+    from modfs.transfer.running.job import Job
 
-ABANDONED_DAYS = 7
-"""Until then an upload elsewhere in the store waits for its own command to come back."""
 _PARTS_AHEAD = 32
-
-
-def mount_name(mount: Mount) -> str:
-    return redact(f"{mount.scheme}://{mount.authority}")
-
-
-def discard(mount: Mount, stored: StoredUpload) -> None:
-    """Remove what an unfinished upload or stream has left in the store."""
-    if stored.upload_id:
-        options = WriteOptions(write_id=stored.write_id, follow_link=stored.follow_link)
-        mount.writable.abort_upload(Upload(stored.path, stored.upload_id, options))
-    elif not is_missing(mount, "delete"):
-        staged = parent_of(stored.path) + temporary_name(stored.write_id)
-        for error in mount.filesystem.delete_many([staged]).values():
-            raise error
-
-
-def sweep(run: Run, mount: Mount, doomed: Sequence[StoredUpload]) -> None:
-    """Start to discard those of `doomed` whose run is dead. One that resists waits its turn."""
-
-    def discarded(stored: StoredUpload, result: Exception | None) -> None:
-        if result is None:
-            run.journal.forget_upload(stored.write_id)
-
-    for stored in doomed:
-        dead = run.runs.is_dead(stored.run, if_unknown=True)
-        if dead and run.journal.adopt_upload(stored, run.runs.token):
-            run.workers.put(lambda it, _: discard(mount, it), stored, discarded)
-
-
-def is_abandoned(stored: StoredUpload, mount: Mount) -> bool:
-    return stored.age_days >= ABANDONED_DAYS and stored.mount == mount_name(mount)
-
-
-class StreamRecord:
-    """Keeps the journal told of what a stream would leave behind if the process were killed."""
-
-    def __init__(self, run: Run, mount: Mount, path: str, options: WriteOptions) -> None:
-        assert options.write_id is not None
-        self._run = run
-        self.writer: Any = None
-        """Set by the worker."""
-        run.runs.register()
-        place = place_of(mount, path)
-        self._stored = StoredUpload(
-            options.write_id, run.runs.token, place, mount_name(mount), path, options.follow_link
-        )
-        earlier = run.journal.uploads(*place) or []
-        sweep(run, mount, [stored._replace(path=path) for stored in earlier])
-        if run.runs.is_registered:
-            run.journal.add_upload(self._stored)
-        run.pollers = [*run.pollers, self._poll]
-
-    def end(self, result: object) -> None:
-        self._run.pollers = [poll for poll in self._run.pollers if poll != self._poll]
-        # After a failure the writer has tried to clean up, but perhaps could not reach the store.
-        if not (isinstance(result, Exception) and _may_pass(result)):
-            self._run.journal.forget_upload(self._stored.write_id)
-
-    def _poll(self) -> None:
-        upload = self.writer and self.writer.upload
-        if upload and upload.id != self._stored.upload_id and self._run.runs.is_registered:
-            self._stored = self._stored._replace(upload_id=upload.id)
-            self._run.journal.add_upload(self._stored)
-
-
-def _may_pass(error: Exception) -> bool:
-    return isinstance(error, StoppedError) or hasattr(error, "retryable")
 
 
 class LargeFile:
@@ -323,7 +255,7 @@ class LargeFile:
         stopped = run.pace.stop.is_set()
         if stored is None or not stored.upload_id:
             return self._try_again(error)
-        if (stopped or _may_pass(error)) and self._recorded and stored.source:
+        if (stopped or may_pass(error)) and self._recorded and stored.source:
             return self._end(error)
 
         def discarded(_: None, result: Exception | None) -> None:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from modfs.plugin import Entry, os_error, temporary_owner
 from modfs.transfer.control import Pace
-from modfs.transfer.crawl import Crawl
-from modfs.transfer.filters import Filter, parent_of
-from modfs.transfer.links import LinkRules
+from modfs.transfer.planning.crawl import Crawl
+from modfs.transfer.planning.filters import Filter, parent_of
+from modfs.transfer.planning.links import LinkRules
 from modfs.transfer.route import is_flat, is_native, overlap_width
 from modfs.transfer.spill import batched
 from modfs.transfer.tasks import BEHIND_A_LINK, Place

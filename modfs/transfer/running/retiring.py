@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from modfs.plugin import SourceChangedError
-from modfs.transfer.compare import same_bytes
 from modfs.transfer.control import Meter
-from modfs.transfer.job import Job
+from modfs.transfer.moving.compare import same_bytes
 from modfs.transfer.route import MIB, Route, is_flat, settle
+from modfs.transfer.running.job import Job
 from modfs.transfer.spill import batched
 from modfs.transfer.tasks import BEHIND_A_LINK, Moved
 

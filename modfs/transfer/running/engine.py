@@ -13,19 +13,19 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from modfs.errors import TransferError
 from modfs.plugin import TransferEvent
-from modfs.transfer.control import Pace, StoppedError, start_thread
+from modfs.transfer.control import Pace, RefusalError, StoppedError, start_thread
+from modfs.transfer.records.runs import Runs
 from modfs.transfer.report import MOST_FAILURES_KEPT, Failure, Progress, Report
-from modfs.transfer.runs import Runs
+from modfs.transfer.running.workers import Perform, Receive, Workers
 from modfs.transfer.settings import Settings
-from modfs.transfer.workers import Perform, Receive, Workers
 
 if TYPE_CHECKING:
     from modfs.host.host import Host
-    from modfs.transfer.journal import Journal
+    from modfs.transfer.records.journal import Journal
 
 MOST_OUTSTANDING = 20_000
 """Planning pauses while so many tasks wait."""
@@ -33,10 +33,7 @@ _PROGRESS_SECONDS = 0.1
 _POLL_SECONDS = 0.02
 _WORKERS_GRACE_SECONDS = 0.7
 _COORDINATOR_GRACE_SECONDS = 1.1
-
-
-class RefusalError(Exception):
-    """A guard stopped the transfer. The caller receives it as a `TransferError`."""
+_Result = TypeVar("_Result")
 
 
 class Run:
@@ -56,12 +53,14 @@ class Run:
         self.lost_writes = False
         """Whether a barrier failed, so that no copy can be trusted."""
         self.files_total = self.files_done = self.bytes_total = self.bytes_done = 0
-        self.events: list[TransferEvent] | None = None
-        """Not yet passed on. None if nobody listens."""
+        self.is_observed = False
+        """False if only failures are worth an event."""
         self._journal: Journal | None = None
-        self._mail: queue.SimpleQueue[list[TransferEvent] | None] = queue.SimpleQueue()
+        self._mail: queue.SimpleQueue[list[TransferEvent] | Callable[[], None] | None]
+        self._mail = queue.SimpleQueue()
         self._delivered = threading.Semaphore(0)
         self._listeners: list[Callable[[TransferEvent], object]] = []
+        self._unsent: list[TransferEvent] = []
         self._error: BaseException | None = None
         self._bytes_shown = 0
 
@@ -73,7 +72,7 @@ class Run:
             self._listeners.append(self.settings.on_event)
         if self.host.hooks.observes_transfers:
             self._listeners.append(self.host.hooks.transfer_event)
-        self.events = [] if self._listeners else None
+        self.is_observed = bool(self._listeners)
         try:
             start_thread(lambda: self._coordinate(body))
             self._relay()
@@ -91,11 +90,14 @@ class Run:
         progress, due = self.settings.progress, time.monotonic() + _PROGRESS_SECONDS
         while True:
             with contextlib.suppress(queue.Empty):
-                events = self._mail.get(timeout=max(due - time.monotonic(), 0.001))
-                if events is None:
+                mail = self._mail.get(timeout=max(due - time.monotonic(), 0.001))
+                if mail is None:
                     self._mail.put(None)
                     break
-                self._deliver(events)
+                if isinstance(mail, list):
+                    self._deliver(mail)
+                else:
+                    mail()
             if time.monotonic() >= due:
                 if progress is not None:
                     progress(self._progress())
@@ -106,14 +108,16 @@ class Run:
     def _relay_the_rest(self, listening: bool) -> None:
         deadline = time.monotonic() + _COORDINATOR_GRACE_SECONDS
         with contextlib.suppress(queue.Empty):
-            while events := self._mail.get(timeout=max(deadline - time.monotonic(), 0.001)):
+            while mail := self._mail.get(timeout=max(deadline - time.monotonic(), 0.001)):
                 with contextlib.suppress(Exception):
-                    self._deliver(events if listening else [])
+                    self._deliver(mail if listening and isinstance(mail, list) else [])
 
     def _deliver(self, events: list[TransferEvent]) -> None:
         for event in events:
             for listener in self._listeners:
                 listener(event)
+            if event.action == "fail" and self.settings.on_failure is not None:
+                self.settings.on_failure(event)
         self._delivered.release()
 
     def _progress(self) -> Progress:
@@ -142,12 +146,34 @@ class Run:
         others = f" (and {report.failed - 1:,} more failed)" if report.failed > 1 else ""
         raise TransferError(f"{first.uri}: {first.reason}{others}", report) from first.error
 
+    # On a worker
+
+    def on_caller(self, function: Callable[[], _Result]) -> _Result:
+        """Use the caller's file on the caller's thread, where Ctrl-C can end a blocked call."""
+        replies: queue.SimpleQueue[tuple[_Result] | Exception] = queue.SimpleQueue()
+
+        def errand() -> None:
+            try:
+                replies.put((function(),))
+            except Exception as error:
+                replies.put(error)
+
+        self._mail.put(errand)
+        while True:
+            self.pace.check()
+            with contextlib.suppress(queue.Empty):
+                reply = replies.get(timeout=_POLL_SECONDS)
+                break
+        if isinstance(reply, Exception):
+            raise reply
+        return reply[0]
+
     # On the coordinator
 
     @property
     def journal(self) -> Journal:
         if self._journal is None:
-            from modfs.transfer.journal import Journal
+            from modfs.transfer.records.journal import Journal
 
             self._journal = Journal(read_only=self.settings.dry_run)
         return self._journal
@@ -176,9 +202,9 @@ class Run:
     def note(
         self, action: str, source: str | None, target: str | None, size: int = 0, reason: str = ""
     ) -> None:
-        if self.events is not None:
+        if self.is_observed:
             event = (action, source, target, size, reason, None, self.settings.dry_run)
-            self.events.append(tuple.__new__(TransferEvent, event))
+            self._unsent.append(tuple.__new__(TransferEvent, event))
 
     def fail(self, uri: str, error: Exception, source: str | None, target: str | None) -> None:
         reason = isinstance(error, OSError) and error.strerror
@@ -186,14 +212,14 @@ class Run:
         self.report.failed += 1
         if len(self.report.failures) < MOST_FAILURES_KEPT:
             self.report.failures.append(Failure(uri, reason, error))
-        if self.events is not None:
+        if self.is_observed or self.settings.on_failure is not None:
             dry_run = self.settings.dry_run
-            self.events.append(TransferEvent("fail", source, target, 0, reason, error, dry_run))
+            self._unsent.append(TransferEvent("fail", source, target, 0, reason, error, dry_run))
 
     def pass_on_events(self) -> None:
         """Wait until they are delivered, so that a slow listener slows the run."""
-        if self.events:
-            events, self.events = self.events, []
+        if self._unsent:
+            events, self._unsent = self._unsent, []
             self._mail.put(events)
             while not (self._delivered.acquire(timeout=0.05) or self.pace.stop.is_set()):
                 pass
@@ -224,8 +250,8 @@ class Run:
                     self._journal.close()
                 self.runs.finish(clean=clean)
             finally:
-                if self.events:
-                    self._mail.put(self.events)
+                if self._unsent:
+                    self._mail.put(self._unsent)
                 self._mail.put(None)
 
     def _abandon(self, error: BaseException) -> None:

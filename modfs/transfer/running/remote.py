@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import itertools
 import os
 import pickle
 import threading
@@ -12,45 +13,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from modfs.errors import PluginError
 from modfs.host.location import Location, parent_prefix
-from modfs.transfer import parts, sameness
-from modfs.transfer.control import Meter, Pace
-from modfs.transfer.engine import RefusalError
-from modfs.transfer.mover import Mover
-from modfs.transfer.route import MIB, Manner, Route, place_of
+from modfs.transfer import sameness
+from modfs.transfer.control import Meter, Pace, RefusalError
+from modfs.transfer.moving import parts
+from modfs.transfer.moving.mover import Mover
+from modfs.transfer.route import MIB
+from modfs.transfer.running.briefs import Brief
+from modfs.transfer.running.workers import Perform, Receive, Workers, attempt
 from modfs.transfer.tasks import Copy, CopyInOrder, SendPart
-from modfs.transfer.workers import Perform, Receive, Workers, attempt
 
 if TYPE_CHECKING:
-    from modfs.host.host import Host
     from modfs.transfer.destinations import Pairing
-    from modfs.transfer.lane import Lane
+    from modfs.transfer.running.lane import Lane
 
 _BATCH_FILES = 200
 _BATCH_BYTES = 32 * MIB
 _BATCHES_AHEAD = 64
 _SUBMISSIONS = 3
 _ROUTES_KEPT = 8
-
-
-class _End(NamedTuple):
-    """What a worker must find at one end, to be sure that it sees what the client sees."""
-
-    uri: str
-    store: str
-    witness: str | None = None
-    """The path of a file that the client wrote in a local target."""
-    stamp: tuple[int, int | None] | None = None
-    """The size and time of a local source."""
-
-
-class _Brief(NamedTuple):
-    name: str
-    host: Host
-    """It pickles as its explicit configuration, without what came from files or variables."""
-    machine: str
-    source: _End
-    target: _End
-    manner: Manner
 
 
 class _Item(NamedTuple):
@@ -70,11 +50,10 @@ class Remote:
         self._executor = run.settings.executor
         self._waiting: deque[_Item] = deque()
         self._futures: dict[concurrent.futures.Future[Any], tuple[list[_Item], int]] = {}
-        self._finished: deque[concurrent.futures.Future[Any]] = deque()
         self._is_broken = False
         run.runs.register()
-        name = lane.route.write_id(next(run.serials))
-        source, target = _end_of(pairing.source), _end_of(pairing.target)
+        brief = lane.brief()
+        name, source, target = brief.name, brief.source, brief.target
         if pairing.source.mount.low_latency and not pairing.entry.special:
             entry = pairing.source.mount.filesystem.stat(pairing.source.path)
             source = source._replace(stamp=(entry.size, entry.mtime_ns))
@@ -87,7 +66,7 @@ class Remote:
                 pairing.target.explain(error)
                 raise
             target = target._replace(witness=path)
-        self._brief = _Brief(name, run.host, os.uname().nodename, source, target, lane.route.manner)
+        self._brief = brief._replace(source=source, target=target)
         run.closing.callback(self._cancel)
         self._greet()
         run.pollers = [*run.pollers, self._poll]
@@ -116,29 +95,29 @@ class Remote:
             ) from error
 
     def _poll(self) -> None:
-        while self._finished:
-            self._collect(self._finished.popleft())
         ahead = self._run.settings.jobs or _BATCHES_AHEAD
+        pace = self._run.pace
+        most_bytes = min(_BATCH_BYTES, (pace.bytes_per_second or _BATCH_BYTES * 4) / 4)
         while self._waiting and (self._is_broken or len(self._futures) < ahead):
             # A short queue is spread over the workers, and a long one saves round trips.
             most = min(_BATCH_FILES, max(len(self._waiting) // 8, 8))
-            batch: list[_Item] = []
-            size = 0
-            while self._waiting and len(batch) < most and size < _BATCH_BYTES:
-                batch.append(self._waiting.popleft())
-                size += min(batch[-1].size, _BATCH_BYTES)
-            self._submit(batch, 1)
+            batch, size = [], 0
+            for item in itertools.islice(self._waiting, most):
+                batch.append(item)
+                if (size := size + item.size) >= most_bytes:
+                    break
+            if not (self._is_broken or pace.try_admit(sum(map(self._paced_size, batch)))):
+                return
+            self._submit([self._waiting.popleft() for _ in batch], 1)
 
     def _submit(self, batch: list[_Item], submission: int) -> None:
         workers = self._run.workers
         if not self._is_broken and submission <= _SUBMISSIONS:
-            self._run.pace.admit(sum(map(self._paced_size, batch)))
             tasks = [(item.task, item.held) for item in batch]
             try:
                 # The serial keeps an executor from taking a repeat for a call that it has done.
-                future = self._executor.submit(
-                    run_batch, self._brief, tasks, next(self._run.serials)
-                )
+                serial = next(self._run.serials)
+                future = self._executor.submit(run_batch, self._brief, tasks, serial)
             except Exception:
                 self._is_broken = True
             else:
@@ -158,27 +137,29 @@ class Remote:
         return item.size
 
     def _note_finished(self, future: concurrent.futures.Future[Any]) -> None:
-        self._finished.append(future)
-        self._run.workers.wake()
+        """On whichever thread ends the future."""
+        workers = self._run.workers
+        workers.deliver(self._collect, future, None)
+        workers.wake()
 
-    def _collect(self, future: concurrent.futures.Future[Any]) -> None:
+    def _collect(self, future: concurrent.futures.Future[Any], _: None) -> None:
         batch, submission = self._futures.pop(future)
+        workers = self._run.workers
+        workers.outstanding += 1  # The notice itself was none of the tasks.
         try:
             results = future.result()
-        except (Exception, concurrent.futures.CancelledError):
+        except Exception:
             # A worker died, or is blind. Every task can be repeated, if need be by the client.
-            self._submit(batch, submission + 1)
+            if not self._run.pace.stop.is_set():
+                self._submit(batch, submission + 1)
             return
+        workers.outstanding -= len(batch)
         for item, result in zip(batch, results, strict=True):
-            self._run.workers.deliver(item.receive, item.task, result)
+            item.receive(item.task, result)
 
     def _cancel(self) -> None:
         for future in list(self._futures):
             future.cancel()
-
-
-def _end_of(location: Location) -> _End:
-    return _End(str(location.absolute_uri), place_of(location.mount, "").store)
 
 
 def _nearest_directory(location: Location) -> str:
@@ -196,7 +177,7 @@ _movers: OrderedDict[str, Mover] = OrderedDict()
 _lock = threading.Lock()
 
 
-def run_batch(brief: _Brief, tasks: list[tuple[Any, int]], serial: int) -> list[Any]:
+def run_batch(brief: Brief, tasks: list[tuple[Any, int]], serial: int) -> list[Any]:
     """Give each task's result or exception."""
     mover = _mover_for(brief)
 
@@ -223,40 +204,14 @@ def run_batch(brief: _Brief, tasks: list[tuple[Any, int]], serial: int) -> list[
     return [results[index] for index in range(len(tasks))]
 
 
-def _mover_for(brief: _Brief) -> Mover:
+def _mover_for(brief: Brief) -> Mover:
     """Keep a run's connections from one batch to the next."""
     with _lock:
         if brief.name not in _movers:
-            source, target = (_reach(brief, end) for end in (brief.source, brief.target))
-            _movers[brief.name] = Mover(Route(source.mount, target.mount, brief.manner))
+            _movers[brief.name] = brief.mover()
             while len(_movers) > _ROUTES_KEPT:
                 _movers.popitem(last=False)
         return _movers[brief.name]
-
-
-def _reach(brief: _Brief, end: _End) -> Location:
-    location = brief.host.locate(end.uri)
-    mount = location.mount
-    # Another machine has a disk of its own name, which may still be a shared one.
-    by_name = not mount.low_latency or os.uname().nodename == brief.machine
-    visible = not by_name or place_of(mount, "").store == end.store
-    try:
-        if visible and end.witness is not None:
-            visible = sameness.sees(mount, end.witness)
-        elif visible and end.stamp is not None:
-            entry = mount.filesystem.stat(location.path)
-            visible = by_name or (entry.size, entry.mtime_ns) == end.stamp
-        elif visible and end is brief.source:
-            mount.filesystem.stat(location.path)
-    except OSError as error:
-        cause = error.strerror or error
-        raise RefusalError(f"The workers cannot reach {location.shown}: {cause}") from None
-    if not visible:
-        raise RefusalError(
-            f"The workers do not see {location.shown} as this process does; use storage that "
-            "they share, with the same configuration, or do without them"
-        )
-    return location
 
 
 def _portable(result: Any) -> Any:

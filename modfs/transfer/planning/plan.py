@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from modfs.plugin import Attributes, Entry, os_error
-from modfs.transfer.compare import looks_current, same_time
-from modfs.transfer.filters import parent_of
-from modfs.transfer.holdings import Holdings
-from modfs.transfer.scan import Listing
+from modfs.transfer.moving.compare import looks_current, same_time
+from modfs.transfer.planning.filters import parent_of
+from modfs.transfer.planning.holdings import Holdings
+from modfs.transfer.planning.scan import Listing
 from modfs.transfer.spill import SpillMap, Spool
 from modfs.transfer.tasks import EDITED, Copy, Fail, MakeDirectory, MakeLink, Skip, Step, Unlock
 
 UNCHANGED = "unchanged since they were last equal"
 _OWNER_WRITES = 0o200
+_new = tuple.__new__  # Half the cost of a named tuple's own constructor.
 
 
 class Rules(NamedTuple):
@@ -213,6 +214,7 @@ class Planner:
         if folder.state == "present":
             olds = holdings.entries.take_many(holdings.keys(names))
         planned: list[Step] = []
+        serials = self._serials
         for name, entry, old in zip(names, files, olds, strict=True):
             if old is None:
                 reason = "new" if rules.compares or not holdings.flat else "requested"
@@ -233,7 +235,7 @@ class Planner:
             if entry.link is not None and rules.keeps_links:
                 planned.append(MakeLink(entry, prefix + name, reason))
             else:
-                planned.append(Copy(entry, prefix + name, reason, next(self._serials)))
+                planned.append(_new(Copy, (entry, prefix + name, reason, next(serials), None)))
         if planned:
             self.touch(listing.directory, steps)
             steps += planned
@@ -242,7 +244,7 @@ class Planner:
         rules, prefix = self._rules, self._holdings.prefix
         for (name, entry, old), unchanged in zip(alike, self._unchanged(alike), strict=True):
             if unchanged:
-                steps.append(Skip(entry.path, old.path, entry.size, UNCHANGED))
+                steps.append(_new(Skip, (entry.path, old.path, entry.size, UNCHANGED)))
                 continue
             judged = rules.quick and rules.listings_tell_times
             if judged and looks_current(entry, old):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from modfs.host.threads import map_ordered
 from modfs.plugin import UNKNOWN_SIZE, Entry, Reader, SourceChangedError, os_error
 from modfs.transfer.control import Meter, Pace
-from modfs.transfer.digests import Check, Hash, best_checksum, crc32
+from modfs.transfer.moving.digests import Check, Hash, best_checksum, crc32
 from modfs.transfer.route import MIB, blame_source, overlap_width
 
 if TYPE_CHECKING:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import resource
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -9,16 +11,21 @@ from typing import TYPE_CHECKING
 
 from modfs.host.location import Location
 from modfs.transfer.control import Meter
-from modfs.transfer.engine import Run
-from modfs.transfer.mover import Mover
-from modfs.transfer.route import MIB, Route, is_flat
-from modfs.transfer.tasks import Copy
-from modfs.transfer.workers import Receive, attempt
+from modfs.transfer.moving.mover import Mover
+from modfs.transfer.route import MIB, Manner, Route, is_flat
+from modfs.transfer.running.engine import Run
+from modfs.transfer.running.workers import Receive, attempt
+from modfs.transfer.spill import batched
+from modfs.transfer.tasks import Copy, Done, NeedsParts
 
 if TYPE_CHECKING:
-    from modfs.transfer.job import Job
-    from modfs.transfer.remote import Remote
+    from modfs.transfer.running.briefs import Brief
+    from modfs.transfer.running.helpers import Helper
+    from modfs.transfer.running.job import Job
+    from modfs.transfer.running.remote import Remote
 
+HELPERS_FROM = 1500
+"""So many small local files suggest that a helper process will earn its start."""
 _LARGE_FILES_AT_ONCE = 12
 _INLINE_SIZE = MIB // 4
 _INLINE_FILES = 100
@@ -28,37 +35,48 @@ _DENIALS_TOLERATED = 100
 
 
 class Lane:
-    def __init__(self, run: Run, route: Route) -> None:
+    def __init__(self, run: Run, source: Location, target: Location, manner: Manner) -> None:
         self.run = run
-        self.route = route
-        self.mover = Mover(route)
+        self.route = Route(source.mount, target.mount, manner)
+        self.mover = Mover(self.route)
         self.remote: Remote | None = None
         self.failures_in_a_row = 0
+        self._ends = (source, target)
         self._unanswered = 0
         self._store_exists = False
         self._waiting: deque[tuple[Job, Copy]] = deque()
         self._large_files = 0
         # Threads that only take turns at the interpreter are slower than one.
-        inline = route.is_local and run.settings.jobs is None and run.settings.bwlimit is None
+        inline = self.route.is_local and run.settings.jobs is None and not run.settings.bwlimit
         self._waits_left = _WAITS_TOLERATED if inline else 0
-        run.workers.suit(route.source, route.target)
+        self._small_files = 0
+        self._helpers: list[Helper] | None = None
+        run.workers.suit(source.mount, target.mount)
+
+    def brief(self) -> Brief:
+        from modfs.transfer.running.briefs import Brief, end_of
+
+        run, (source, target) = self.run, map(end_of, self._ends)
+        name = self.route.write_id(next(run.serials))
+        return Brief(name, run.host, os.uname().nodename, source, target, self.route.manner)
 
     def send(self, copies: Sequence[Copy], receive: Receive) -> None:
-        if self.remote is not None:
-            for copy in copies:
-                self.remote.put(copy, copy.source.size, receive, self.mover.copy, self._held(copy))
-            return None
         small, put, perform = [], self.run.workers.put, self.mover.copy
         for copy in copies:
-            if self._waits_left and copy.source.size <= _INLINE_SIZE:
+            if self.remote is not None:
+                self.remote.put(copy, copy.source.size, receive, perform, self._held(copy))
+            elif self._waits_left and copy.source.size <= _INLINE_SIZE:
                 small.append(copy)
             else:
                 put(perform, copy, receive, self._held(copy))
-        for start in range(0, len(small), _INLINE_FILES):
+        self._small_files += len(small)
+        if self._helpers is None and self._small_files >= HELPERS_FROM:
+            self._helpers = self._start_helpers()
+        for batch in batched(small, _INLINE_FILES):
             if not self._waits_left:
-                return self.send(small[start:], receive)
-            self._copy_here(small[start : start + _INLINE_FILES], receive)
-        return None
+                self.send(batch, receive)
+            elif not any(helper.take(batch, receive) for helper in self._helpers or ()):
+                self._copy_here(batch, receive)
 
     def send_large(self, job: Job, task: Copy) -> None:
         self._waiting.append((job, task))
@@ -96,24 +114,34 @@ class Lane:
             return 8 * MIB if copy.old is not None else 0
         return size
 
+    def _start_helpers(self) -> list[Helper]:
+        from modfs.transfer.running.helpers import start_helpers
+
+        # A rename cannot be repeated, and a layer expects to see every call.
+        if self.route.manner.renames or getattr(self.run.host.hooks, "has_layers", True):
+            return []
+        return start_helpers(self, self.brief())
+
     def _copy_here(self, copies: Sequence[Copy], receive: Receive) -> None:
         """Turn to threads if the disk proves slow: cold, or across a network."""
         perform, meter = self.mover.copy, Meter(self.run.pace)
-        started, cpu = time.monotonic(), time.process_time()
+        started, before = time.monotonic(), resource.getrusage(resource.RUSAGE_SELF)
         for copy in copies:
             result = attempt(perform, copy, meter)
-            if isinstance(result, BaseException) and not isinstance(result, Exception):
+            if type(result) is not Done and not isinstance(result, Exception | NeedsParts):
                 raise result
             receive(copy, result)
-        elapsed = time.monotonic() - started
-        if elapsed > 0.02 and elapsed > (time.process_time() - cpu) * 2.5:
+        elapsed, after = time.monotonic() - started, resource.getrusage(resource.RUSAGE_SELF)
+        cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        # On a busy machine the time passes too, but not in waits that the process asked for.
+        if elapsed > max(cpu * 2.5, 0.01) and after.ru_nvcsw - before.ru_nvcsw > len(copies) / 2:
             self._waits_left = max(self._waits_left - (1 if elapsed < 0.2 else 2), 0)
         else:
             self._waits_left = _WAITS_TOLERATED
         self.run.pump()
 
     def _start_large(self) -> None:
-        from modfs.transfer.uploads import LargeFile
+        from modfs.transfer.running.uploads import LargeFile
 
         while self._waiting and self._large_files < _LARGE_FILES_AT_ONCE:
             self._large_files += 1

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from modfs.plugin import Entry
-from modfs.transfer.filters import Filter, lineage, parent_of
-from modfs.transfer.holdings import IMPLIED, Holdings
-from modfs.transfer.plan import Planner
+from modfs.transfer.planning.filters import Filter, lineage, parent_of
+from modfs.transfer.planning.holdings import IMPLIED, Holdings
+from modfs.transfer.planning.plan import Planner
 from modfs.transfer.spill import SpillMap, Spool
 from modfs.transfer.tasks import Fail, Step, Unlock
 

@@ -1,0 +1,1 @@
+"""From the listings of both sides to the steps that would make them equal."""

@@ -1,0 +1,1 @@
+"""Carrying a plan out, on threads, helper processes or an executor."""
