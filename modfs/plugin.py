@@ -345,7 +345,10 @@ class Operations(Protocol):
         """
 
     def read_into(self, reader: Reader, offset: int, buffer: memoryview) -> int:
-        """As `read_at`, filling `buffer` and giving the number of bytes."""
+        """As `read_at`, filling `buffer` and giving the number of bytes.
+
+        From a pipe, whose entry is `special`, it may give only what has arrived. 0 is the end.
+        """
 
     def close_reader(self, reader: Reader) -> None:
         """Release a reader."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from modfs.errors import ConfigError, InvalidURIError, PluginError, UnknownSchemeError
@@ -121,6 +122,7 @@ class Host:
         with self._loading_locks.setdefault(scheme, threading.RLock()):
             if scheme not in self._classes:
                 found = self._find(scheme)
+                self._refuse_misspelt_table(scheme)
                 self._classes[scheme] = validate(found, f"{_class_name(found)}, for {scheme}://,")
             return self._classes[scheme]
 
@@ -183,20 +185,33 @@ class Host:
         return found
 
     def _unknown(self, scheme: str, plugin: str) -> Exception:
-        import difflib
-
         own = sorted(self.own_schemes() - {scheme})
-        close = difflib.get_close_matches(plugin, own, n=1, cutoff=0.5)
-        hint = f" (did you mean {close[0]}?)" if close else ""
+        if plugin in own:
+            return ConfigError(f"[{scheme}] must name a plugin, but {plugin} is a named scheme")
+        close = _closest(plugin, own, 0.5)
+        hint = f" (did you mean {close}?)" if close else ""
+        if "." in plugin and plugin != scheme:
+            hint = ' (write a class with a colon: "package.module:Class")'
         known = f"there are {', '.join(own)}, and `modfs plugins` lists those from fsspec"
         if plugin != scheme:
             return ConfigError(f"[{scheme}] names the unknown plugin {plugin!r}{hint}: {known}")
         if self.settings(scheme):
             return UnknownSchemeError(
                 f'The scheme {scheme} has options but no plugin: add a line such as plugin = "s3" '
-                f"under [{scheme}]; {known}"
+                f"under [{scheme}], or correct its name{hint}; {known}"
             )
         return UnknownSchemeError(f"Unknown scheme {scheme!r}{hint}: {known}")
+
+    def _refuse_misspelt_table(self, scheme: str) -> None:
+        """Going on without the options that were meant could send data to the wrong store."""
+        tables = self.configuration.schemes()
+        if scheme not in tables and (strays := tables - self.own_schemes()):
+            stray = _closest(scheme, strays, 0.75)
+            if stray and stray not in self.schemes():
+                raise ConfigError(
+                    f"The configuration has a table [{stray}], which is no scheme: "
+                    f"did you mean [{scheme}]? If it is a new scheme, give it a plugin"
+                )
 
     def _mount(self, key: _Key, uri: str) -> Mount:
         scheme, authority = key
@@ -214,6 +229,12 @@ class Host:
                         raise
                 mounts[key] = Mount(self._instances[key], self.hooks)
             return mounts[key]
+
+
+def _closest(name: str, names: Iterable[str], cutoff: float) -> str | None:
+    import difflib
+
+    return next(iter(difflib.get_close_matches(name, names, n=1, cutoff=cutoff)), None)
 
 
 def _class_name(candidate: Any) -> str:

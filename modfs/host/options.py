@@ -101,7 +101,7 @@ def resolve(
     known = {option.name.lower(): option for option in (*declared, *HOST_OPTIONS)}
     values: dict[str, Any] = {}
     problems: list[str] = []
-    secrets: list[str] = []
+    secrets = [text for option in declared for text in _secrets_in(option.default, option.secret)]
     for name, (value, source) in settings.items():
         option = known.get(name.lower(), Option(name, Any) if takes_others else None)
         if option is None:

@@ -197,3 +197,17 @@ def test_a_plugin_named_by_its_file_gets_the_cure(target, tmp_path, monkeypatch)
     (tmp_path / "mine.py").touch()
     with pytest.raises(modfs.PluginError, match="PYTHONPATH"):
         modfs.ModularFileSystem({"demo": {"plugin": target}}).exists("demo://v/a")
+
+
+def test_a_misspelt_table_stops_the_scheme_that_it_was_meant_for_and_no_other(tmp_path):
+    fs = modfs.ModularFileSystem({"meme": {"read_only": True}})
+    with pytest.raises(modfs.ConfigError, match=r"did you mean \[mem\]"):
+        fs.write_bytes("mem://misspelt/a", b"x")
+    assert fs.isdir(tmp_path)
+
+
+@pytest.mark.parametrize(("plugin", "words"), [("other", "named scheme"), ("pkg.Class", "colon")])
+def test_a_wrong_plugin_setting_gives_the_cure(plugin, words):
+    fs = modfs.ModularFileSystem({"demo": {"plugin": plugin}, "other": {"plugin": "mem"}})
+    with pytest.raises(modfs.ConfigError, match=words):
+        fs.exists("demo://v/a")

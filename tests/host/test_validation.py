@@ -99,6 +99,10 @@ def test_slots_are_native_derived_or_missing():
         ({"read": lambda self, path, offset, length: b"abcd"}, "read_bytes"),
         ({"read": lambda self, path, offset, length: "abc"}, "read_bytes"),
         ({"stat": lambda self, path: {"size": 3}}, "stat"),
+        ({"stat": lambda self, path: Entry(path)}, "read_bytes"),
+        ({"stat": lambda self, path: Entry(path, size="3")}, "stat"),
+        ({"stat": lambda self, path: Entry(path, 3, mtime_ns=1.7e9)}, "stat"),
+        ({"list_tree": lambda self, prefix: [Entry(prefix + "x", 3, 1.7e9)]}, "listdir"),
         ({"stat": lambda self, path: 1 / 0}, "exists"),
         ({"list_tree": lambda self, prefix: [Entry("elsewhere/x")]}, "listdir"),
         ({"list_tree": lambda self, prefix: [prefix + "x"]}, "listdir"),
@@ -121,3 +125,12 @@ def test_a_real_directory_cannot_list_a_way_out_of_itself():
 
     with pytest.raises(modfs.PluginError, match="not below"):
         filesystem_with(Escaping).listdir("demo://v/a")
+
+
+def test_a_write_that_leaves_part_of_its_source_unread_is_no_success():
+    class Hasty(DictBackend):
+        def write(self, path, source, options):
+            self.files[path] = source.read(2)
+
+    with pytest.raises(modfs.PluginError, match="only 2 of 3 bytes"):
+        filesystem_with(Hasty).write_bytes("demo://v/a", b"abc")

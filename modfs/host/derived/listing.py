@@ -176,6 +176,8 @@ class Listing:
         for entry in entries:
             if not isinstance(entry, Entry) or type(entry.path) is not str:
                 raise self._native.broke(operation, "must give Entry objects with a str path")
+            if type(entry.size) is not int or type(entry.mtime_ns) is not int:
+                self._native.check_fields(operation, entry)
             path = entry.path
             if path[-1:] == "/":
                 if not entry.is_dir:

@@ -36,9 +36,15 @@ class Native:
     def checked_entry(self, operation: str, entry: Any, path: str) -> Entry:
         if not isinstance(entry, Entry):
             raise self.broke(operation, f"gave {type(entry).__name__} instead of an Entry")
-        if not isinstance(entry.size, int):
-            raise self.broke(operation, "gave an Entry whose size is not an int")
+        self.check_fields(operation, entry)
         return entry if entry.path == path else entry._replace(path=path)
+
+    def check_fields(self, operation: str, entry: Entry) -> None:
+        for field, kind in (("size", int), ("mtime_ns", int), ("version", str)):
+            value = getattr(entry, field)
+            if not isinstance(value, kind) and (value is not None or field == "size"):
+                problem = f"gave {type(value).__name__} as an Entry's {field}, not {kind.__name__}"
+                raise self.broke(operation, problem)
 
     def optional(self, name: str) -> Callable[..., Any]:
         """Give an operation that may as well do nothing."""

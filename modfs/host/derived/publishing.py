@@ -106,12 +106,17 @@ class Publishing:
     def _write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         start = source.tell()
         try:
-            return self.published(self._table["write"](path, source, options), path)
+            entry = self._table["write"](path, source, options)
         except FileNotFoundError:
             if not self._recover(path, options):
                 raise
-        source.seek(start)
-        return self.published(self._table["write"](path, source, options), path)
+            source.seek(start)
+            entry = self._table["write"](path, source, options)
+        if entry is None and not source.closed:
+            taken = source.tell() - start
+            if 0 < taken < (options.size or 0):
+                raise self._native.broke("write", f"read only {taken} of {options.size} bytes")
+        return self.published(entry, path)
 
     def _write_staged(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         staging = parent_prefix(path) + temporary_name(options.write_id)

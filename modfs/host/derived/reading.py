@@ -42,6 +42,9 @@ class Reading:
                 raise self._native.broke("open_reader", "must give a Reader")
         else:
             reader = Reader(self._open(self._listing.stat_file, path))
+            # Zero is also the size of an entry that forgot its size, and would be copied as empty.
+            if not (reader.entry.size or reader.entry.is_dir) and self._read_first_byte(reader):
+                raise self._native.broke("stat", "gave size 0 for a file that holds bytes")
         if self._native.checked_entry("open_reader", reader.entry, path).is_dir:
             self.close_reader(reader)
             raise os_error(errno.EISDIR)
@@ -126,6 +129,12 @@ class Reading:
         if (now.version, now.size, now.mtime_ns) != (then.version, then.size, then.mtime_ns):
             raise SourceChangedError
         return data
+
+    def _read_first_byte(self, reader: Reader) -> Any:
+        try:
+            return self._read_and_compare(reader, 0, 1)
+        except OSError:  # It changed since, or the store refuses a range of an empty file.
+            return b""
 
     def _as_bytes(self, data: Any) -> bytes:
         if not isinstance(data, bytes | bytearray | memoryview):
