@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import mmap
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from modfs.plugin import Attributes, Entry
@@ -37,6 +40,21 @@ class Route:
         self.is_local = source.low_latency and target.low_latency
         self.whole_limit = min(target.part_limits.preferred_size, 8 * MIB)
         """The largest file that is read in one piece."""
+        self._spare_buffers: list[mmap.mmap] = []
+
+    def drop_buffers(self) -> None:
+        self._spare_buffers.clear()
+
+    @contextlib.contextmanager
+    def buffer(self, size: int) -> Iterator[memoryview]:
+        """Lend memory for a part. Fresh pages would cost as much as filling them."""
+        memory = None
+        with contextlib.suppress(IndexError):
+            memory = self._spare_buffers.pop()
+        if memory is None or not size <= len(memory) <= max(2 * size, 8 * MIB):
+            memory = mmap.mmap(-1, max(size, MIB), mmap.MAP_PRIVATE)
+        yield memoryview(memory)[:size]
+        self._spare_buffers.append(memory)
 
     def write_id(self, serial: int) -> str:
         return f"{self.manner.token}-{serial:x}"

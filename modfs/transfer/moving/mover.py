@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING
 
 from modfs.plugin import (
     DeclinedError,
@@ -19,7 +19,7 @@ from modfs.transfer.moving.compare import compare
 from modfs.transfer.moving.digests import crc32
 from modfs.transfer.moving.reading import (
     DamagedError,
-    RangeSource,
+    PacedBytes,
     check_stored,
     opened,
     pass_through,
@@ -150,11 +150,8 @@ class Mover:
         size = len(data)
         if source.size != size:
             source = source._replace(size=size)
-        stream: BinaryIO = io.BytesIO(data)
-        if paces_upload and meter.pace.bytes_per_second is not None:
-            paced = RangeSource(lambda *_: data, 0, size, max(size, 1))
-            paced.on_progress = meter.add
-            stream = cast(BinaryIO, paced)
+        is_paced = paces_upload and meter.pace.bytes_per_second is not None
+        stream = PacedBytes(data, meter) if is_paced else io.BytesIO(data)
         crc = None if route.target.low_latency else crc32(data)
         try:
             written = route.target.writable.write(path, stream, self.options(source, serial, crc))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import BinaryIO, cast
 
 from modfs.host.threads import map_ordered
@@ -35,6 +35,7 @@ from modfs.transfer.moving.reading import (
     READ_AHEAD,
     DamagedError,
     RangeSource,
+    ReadInto,
     check_stored,
     chunk_size,
     opened,
@@ -157,11 +158,12 @@ def _carry_part(route: Route, task: SendPart, reader: Reader, meter: Meter) -> S
     md5 = named_hash("md5") if by_parts else None
     step = part.size if _holds_part(route, part) else chunk_size(route.source, meter.pace)
 
-    def read_at(offset: int, length: int) -> bytes:
+    def read_into(offset: int, buffer: memoryview) -> int:
         meter.pace.check()
-        return route.source.random_access.read_at(reader, offset, length)
+        return route.source.random_access.read_into(reader, offset, buffer)
 
-    with RangeSource(read_at, part.offset, part.size, step, md5) as source:
+    with route.buffer(step) as buffer:
+        source = RangeSource(read_into, part.offset, part.size, buffer, md5)
         source.on_progress = meter.add
         if not route.target.low_latency:
             part = part._replace(crc32=source.crc32())
@@ -209,9 +211,9 @@ def _digest(
     upload = opening.upload
     staged = parent_of(upload.path) + temporary_name(upload.options.write_id)
     with contextlib.suppress(FileNotFoundError), opened(route.target, staged) as reader:
-        read_at = functools.partial(route.target.random_access.read_at, reader)
+        read_into = functools.partial(route.target.random_access.read_into, reader)
         if reader.entry.size == opening.source.size:
-            return _hash_parts(read_at, opening.checksum, parts, meter)
+            return _hash_parts(read_into, opening.checksum, parts, meter)
     return None
 
 
@@ -227,35 +229,36 @@ def _source_matches(route: Route, opening: OpenUpload, parts: Sequence[Part], me
 
 
 def _hash_parts(
-    read_at: Callable[[int, int], bytes], checksum: Checksum, parts: Sequence[Part], meter: Meter
+    read_into: ReadInto, checksum: Checksum, parts: Sequence[Part], meter: Meter
 ) -> str | None:
-    whole = named_hash(checksum.algorithm)
+    whole, buffer = named_hash(checksum.algorithm), memoryview(bytearray(4 * MIB))
     for part in parts:
         meter.pace.check()
-        if RangeSource(read_at, part.offset, part.size, 4 * MIB, whole).crc32() != part.crc32:
+        if RangeSource(read_into, part.offset, part.size, buffer, whole).crc32() != part.crc32:
             return None
     return whole.hexdigest()
 
 
-def _source_reading(route: Route, opening: OpenUpload, meter: Meter) -> Callable[[int, int], bytes]:
-    def read_at(offset: int, length: int) -> bytes:
+def _source_reading(route: Route, opening: OpenUpload, meter: Meter) -> ReadInto:
+    def read_into(offset: int, buffer: memoryview) -> int:
         assert opening.reader is not None
-        meter.pace.admit(length)
-        return route.source.random_access.read_at(opening.reader, offset, length)
+        meter.pace.admit(len(buffer))
+        return route.source.random_access.read_into(opening.reader, offset, buffer)
 
-    return read_at
+    return read_into
 
 
 def _misread_parts(
     route: Route, opening: OpenUpload, parts: Sequence[Part], meter: Meter
 ) -> list[Part]:
     """Read each part until two reads agree, and give those whose first read was the odd one."""
-    read_at = _source_reading(route, opening, meter)
+    read_into = _source_reading(route, opening, meter)
 
     def was_misread(part: Part) -> bool:
         seen = [part.crc32]
         for _ in range(MOST_READS):
-            crc = RangeSource(read_at, part.offset, part.size, 8 * MIB).crc32()
+            with route.buffer(8 * MIB) as buffer:
+                crc = RangeSource(read_into, part.offset, part.size, buffer).crc32()
             if crc in seen:
                 return crc != part.crc32
             seen.append(crc)

@@ -6,7 +6,7 @@ import contextlib
 import errno
 import io
 from collections.abc import Callable, Generator, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from modfs.host.threads import map_ordered
 from modfs.plugin import UNKNOWN_SIZE, Entry, Reader, SourceChangedError, os_error
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MOST_READS = 6
 READ_AHEAD = 3
+ReadInto: TypeAlias = Callable[[int, memoryview], int]
 
 
 class DamagedError(OSError):
@@ -130,6 +131,19 @@ def _reads_alike(mount: Mount, reader: Reader, first: Check, meter: Meter) -> bo
     return False
 
 
+class PacedBytes(io.BytesIO):
+    """Counts each byte when it is first read."""
+
+    def __init__(self, data: bytes, meter: Meter) -> None:
+        super().__init__(data)
+        self._meter = meter
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        self._meter.add(max(self.tell() - self._meter.moved, 0))
+        return data
+
+
 class RangeSource(io.RawIOBase):
     """A range of a file as a source that can seek, holding one chunk at a time.
 
@@ -138,20 +152,21 @@ class RangeSource(io.RawIOBase):
 
     def __init__(
         self,
-        read_at: Callable[[int, int], bytes],
+        read_into: ReadInto,
         offset: int,
         size: int,
-        step: int,
+        buffer: memoryview,
         digest: Hash | None = None,
     ) -> None:
-        self._read_at = read_at
+        self._read_into = read_into
+        self._buffer = buffer
         self._offset = offset
         self._size = size
-        self._step = step
+        self._step = len(buffer)
         self._digest = digest
         self._position = 0
         self._index = -1
-        self._chunk = b""
+        self._chunk = buffer[:0]
         self._running_crc32 = [0]
         self.on_progress: Callable[[int], object] | None = None
         """Told of each byte when it is first handed out."""
@@ -181,7 +196,7 @@ class RangeSource(io.RawIOBase):
             if index != self._index:
                 for skipped in range(min(len(self._running_crc32) - 1, index), index + 1):
                     self._load(skipped)
-            pieces.append(self._chunk[start : start + end - self._position])
+            pieces.append(bytes(self._chunk[start : start + end - self._position]))
             self._position += len(pieces[-1])
         if self.on_progress is not None:
             self.on_progress(max(end - self._handed_out, 0))
@@ -194,20 +209,16 @@ class RangeSource(io.RawIOBase):
         view[: len(data)] = data
         return len(data)
 
-    def close(self) -> None:
-        self._index, self._chunk = -1, b""
-        super().close()
-
     def _load(self, index: int) -> None:
         start = index * self._step
         length = min(self._step, self._size - start)
-        self._index, self._chunk = -1, b""
+        self._index, data = -1, self._buffer[:length]
         try:
-            data = self._read_at(self._offset + start, length)
+            count = self._read_into(self._offset + start, data)
         except Exception as error:
             blame_source(error)
             raise
-        if len(data) != length:
+        if count != length:
             raise blame_source(SourceChangedError())
         running = crc32(data, self._running_crc32[index])
         if index + 1 == len(self._running_crc32):

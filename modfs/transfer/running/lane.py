@@ -85,6 +85,8 @@ class Lane:
     def end_large(self) -> None:
         self._large_files -= 1
         self._start_large()
+        if not self._large_files:
+            self.route.drop_buffers()
 
     def give_up_if_hopeless(self, error: Exception, location: Location, at_target: bool) -> None:
         """Raise if every further file would fail in the same way."""
@@ -112,7 +114,8 @@ class Lane:
         size = copy.source.size
         if size > self.route.whole_limit:
             return 8 * MIB if copy.old is not None else 0
-        return size
+        # A whole file arrives in pieces, which are then joined.
+        return size if self.route.source.low_latency else 2 * size
 
     def _start_helpers(self) -> list[Helper]:
         from modfs.transfer.running.helpers import start_helpers

@@ -30,6 +30,7 @@ _BATCH_FILES = 200
 _BATCH_BYTES = 32 * MIB
 _BATCHES_AHEAD = 64
 _SUBMISSIONS = 3
+_WORKER_THREADS = 48
 _ROUTES_KEPT = 8
 
 
@@ -193,7 +194,8 @@ def run_batch(brief: Brief, tasks: list[tuple[Any, int]], serial: int) -> list[A
         return [_portable(attempt(perform, task, Meter(pace))) for task, _ in tasks]
     results: dict[int, Any] = {}
     with contextlib.closing(Workers(pace, None)) as workers:
-        workers.suit(mover.route.source, mover.route.target)
+        # A batch is over before a number of threads could be found by trial.
+        workers.suit(mover.route.source, mover.route.target, at_once=_WORKER_THREADS)
         for index, (_, held) in enumerate(tasks):
             workers.put(
                 lambda at, meter: perform(tasks[at][0], meter), index, results.setdefault, held

@@ -1,4 +1,4 @@
-"""The threads that do a transfer's work. Their number follows the time spent waiting."""
+"""The threads that do a transfer's work, within a limit on the bytes in flight."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from modfs.transfer.control import Meter, Pace, StoppedError, start_thread
 from modfs.transfer.route import MIB
+from modfs.transfer.running.width import Width
 
 if TYPE_CHECKING:
     from modfs.host.mount import Mount
@@ -26,9 +27,7 @@ BYTES_IN_FLIGHT = 96 * MIB
 LIGHT = 2**16
 """So many bytes for each thread need no accounting."""
 _LOCAL_THREADS = (4, 32)
-_REMOTE_THREADS = (32, 256)
-_REVIEW_SECONDS = 0.1
-_BUSY_SHARE = 0.4
+_REMOTE_THREADS = (16, 256)
 
 
 def attempt(perform: Perform, task: Any, meter: Meter) -> Any:
@@ -46,13 +45,16 @@ class Workers:
     def __init__(self, pace: Pace, jobs: int | None) -> None:
         self._pace = pace
         self._jobs = jobs
-        self._wanted = self._most = jobs or 1
+        self._width = Width(jobs or 1)
+        self._active = self._width.threads
+        """The threads of a higher rank rest."""
+        self._turn = threading.Condition()
+        self._collected = 0
         self._queue: queue.SimpleQueue[tuple[Perform, Any, Receive, int] | None]
         self._queue = queue.SimpleQueue()
         self._done: deque[tuple[Receive, Any, Any]] = deque()
         self._news = threading.Event()
         self._meters: list[Meter] = []
-        self._reviewed = (time.monotonic(), time.process_time())
         self._vacancy = threading.Condition()
         self._in_flight = 0
         self._capacity = BYTES_IN_FLIGHT
@@ -65,7 +67,7 @@ class Workers:
     def bytes_under_way(self) -> int:
         return sum(meter.moved for meter in self._meters)
 
-    def suit(self, *mounts: Mount) -> None:
+    def suit(self, *mounts: Mount, at_once: int = 0) -> None:
         """Allow as many threads as these stores can keep busy."""
         if self._jobs is not None:
             return
@@ -76,14 +78,14 @@ class Workers:
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         if descriptors != resource.RLIM_INFINITY:
             most = min(most, max(descriptors // 8, 2))
-        self._most = max(self._most, most)
-        self._wanted = max(self._wanted, min(first, most))
+        self._width.allow(at_once or first, most)
+        self._review()
 
     def put(self, perform: Perform, task: Any, receive: Receive, held: int = 0) -> None:
         """`held` is the task's share of the bytes in flight."""
         self.outstanding += 1
         self._queue.put((perform, task, receive, held))
-        if len(self._meters) < self._wanted and len(self._meters) < self.outstanding:
+        if len(self._meters) < self._active and len(self._meters) < self.outstanding:
             self._start()
 
     def deliver(self, receive: Receive, task: Any, result: Any) -> None:
@@ -101,39 +103,42 @@ class Workers:
         self._review()
         for _ in range(len(self._done)):
             self.outstanding -= 1
+            self._collected += 1
             yield self._done.popleft()
 
     def close(self) -> None:
+        with self._turn:
+            self._active = len(self._meters)
+            self._turn.notify_all()
         for _ in self._meters:
             self._queue.put(None)
 
     def _start(self) -> None:
-        meter = Meter(self._pace)
+        meter, rank = Meter(self._pace), len(self._meters)
         try:
-            start_thread(lambda: self._work(meter))
+            start_thread(lambda: self._work(meter, rank))
         except RuntimeError:  # The system allows no more.
             if not self._meters:
                 raise
-            self._wanted = self._most = len(self._meters)
+            self._width.threads = self._width.most = len(self._meters)
         else:
             self._meters.append(meter)
 
     def _review(self) -> None:
-        """Double the threads while tasks queue up and the process mostly waits."""
-        then, cpu_then = self._reviewed
-        if (now := time.monotonic()) - then < _REVIEW_SECONDS:
-            return
-        self._reviewed = (now, cpu := time.process_time())
-        waiting = self._queue.qsize()
-        idle = cpu - cpu_then < (now - then) * _BUSY_SHARE
+        width, waiting = self._width, self._queue.qsize()
         # More threads would not get past the limits on bytes.
-        held_back = self._pace.bytes_per_second or self._in_flight > self._capacity // 2
-        if idle and waiting > self._wanted and not held_back:
-            self._wanted = min(self._most, self._wanted * 2)
-            while len(self._meters) < self._wanted:
-                self._start()
+        held_back = self._pace.bytes_per_second or self._in_flight > self._capacity * 0.75
+        tasks_wait = waiting > 0 and not held_back
+        finished = self._collected + len(self._done)
+        width.review(time.monotonic(), time.process_time(), finished, tasks_wait=tasks_wait)
+        if self._active != width.threads:
+            with self._turn:
+                self._active = width.threads
+                self._turn.notify_all()
+        while len(self._meters) < min(width.threads, self.outstanding) and waiting:
+            self._start()
 
-    def _work(self, meter: Meter) -> None:
+    def _work(self, meter: Meter, rank: int) -> None:
         tasks, done = self._queue, self._done
         while (item := tasks.get()) is not None:
             perform, task, receive, held = item
@@ -147,6 +152,9 @@ class Workers:
             # Waking the coordinator for every small file would cost more than the file.
             if held > LIGHT or tasks.empty():
                 self._news.set()
+            if rank >= self._active:
+                with self._turn:
+                    self._turn.wait_for(lambda: rank < self._active)
 
     def _reserve(self, count: int) -> None:
         with self._vacancy:
