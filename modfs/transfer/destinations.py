@@ -16,6 +16,8 @@ from modfs.transfer.route import is_flat, is_missing, is_native, place_of
 from modfs.transfer.running.engine import Run
 from modfs.transfer.settings import Settings
 
+_INTO_ITSELF = "A directory cannot move into itself"
+
 
 class Pairing(NamedTuple):
     source: Location
@@ -33,6 +35,12 @@ def naming(location: Location, onto: Location | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if (
+            onto is not None
+            and error.errno == errno.EINVAL
+            and onto.path.startswith(location.prefix)
+        ):
+            error.strerror = _INTO_ITSELF
         in_the_way = error.errno in (errno.EISDIR, errno.ENOTEMPTY, errno.EEXIST)
         (onto if onto is not None and in_the_way else location).explain(error)
         raise
@@ -114,7 +122,7 @@ def pair_for_rename(source: Location, target: Location) -> Pairing | None:
         if old is not None and entry.is_dir != is_directory:
             raise os_error(errno.EISDIR if is_directory else errno.ENOTDIR)
         if entry.is_dir and ours.holds(theirs):
-            raise os_error(errno.EINVAL, "A directory cannot move into itself")
+            raise os_error(errno.EINVAL, _INTO_ITSELF)
         if is_directory and next(target.mount.filesystem.list_tree(target.path), None):
             raise os_error(errno.ENOTEMPTY)
     return Pairing(source, entry, target, True, None if is_flat(target.mount) else old)
@@ -123,6 +131,8 @@ def pair_for_rename(source: Location, target: Location) -> Pairing | None:
 def _source_entry(
     settings: Settings, source: Location, target: Location, recursive: bool, moves: bool
 ) -> Entry:
+    if recursive and source.path[-1:] in ("", "/"):
+        source.mount.require("list_dir")  # Or a web server's index page would pass for the tree.
     entry = source.mount.filesystem.stat(source.path)
     if moves and stays_a_link(settings, entry, target):
         return entry._replace(path=entry.path.removesuffix("/"), is_dir=False, size=0)

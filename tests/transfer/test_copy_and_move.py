@@ -9,7 +9,7 @@ import pytest
 
 import modfs
 from modfs import transfer
-from modfs.plugin import DeclinedError
+from modfs.plugin import Backend, DeclinedError, Entry
 from tests.support.schemes import FiveMethodBackend
 from tests.transfer.world import MIB, SAMPLE, counts, edit_in_secret, failed_names, noise
 
@@ -53,6 +53,25 @@ def test_a_directory_needs_recursive(world):
         with pytest.raises(IsADirectoryError):
             world.copy(sources, target + "/")
     assert not target.exists()
+
+
+def test_a_directory_of_a_store_that_cannot_list_is_refused(world):
+    class Pages(Backend):
+        api = (1, 0)
+
+        def stat(self, path):
+            return Entry(path, size=5)
+
+        def read(self, path, offset, length):
+            return b"index"[offset:][:length]
+
+    world.configure("web", plugin=Pages)
+    target = world.tree("disk")
+    with pytest.raises(modfs.UnsupportedOperationError, match="cannot list"):
+        world.copy("web://host/dir/", target, recursive=True)
+    assert not target.exists()
+    world.copy("web://host/a%20b.txt?signature=secret", target + "/", recursive=True)
+    assert target.files() == {"a b.txt": b"index"}
 
 
 def test_several_sources_need_a_directory_and_names_of_their_own(world):
@@ -189,7 +208,7 @@ def test_rename_fails_as_os_replace_does(world, here, there):
         with pytest.raises(OSError, match=f"{ours}|{theirs}") as caught:
             world.fs.rename(source / ours, target / theirs)
         assert (caught.value.errno, type(caught.value)) == (code, type(OSError(code, "")))
-    with pytest.raises(OSError, match=r"Invalid|itself") as caught:
+    with pytest.raises(OSError, match="into itself") as caught:
         world.fs.rename(source / "d", source / "d/inner")
     assert caught.value.errno == errno.EINVAL
     world.fs.rename(source / "a.txt", target / "f")

@@ -92,6 +92,17 @@ def test_a_full_disk_fails_by_name_keeps_the_old_file_and_frees_the_space(world,
     assert target.files() == source.files()
 
 
+def test_a_disk_that_stays_full_ends_the_run(world):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    source = world.tree("mem", {str(number): b"x" for number in range(200)})
+    world.watch().before["file", "write"] = refuse
+    with pytest.raises(modfs.TransferError, match="No space") as caught:
+        world.sync(source, world.tree("disk"))
+    assert caught.value.report.failed == 8
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_kill_between_disks_leaves_whole_files_and_a_rerun_converges(world, seed):
     dice = random.Random(seed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import resource
 import time
@@ -30,7 +31,7 @@ _LARGE_FILES_AT_ONCE = 12
 _INLINE_SIZE = MIB // 4
 _INLINE_FILES = 100
 _WAITS_TOLERATED = 3
-_UNANSWERED_TOLERATED = 8
+_STORE_FAILURES_TOLERATED = 8
 _DENIALS_TOLERATED = 100
 
 
@@ -42,7 +43,7 @@ class Lane:
         self.remote: Remote | None = None
         self.failures_in_a_row = 0
         self._ends = (source, target)
-        self._unanswered = 0
+        self._store_failures = 0
         self._store_exists = False
         self._waiting: deque[tuple[Job, Copy]] = deque()
         self._large_files = 0
@@ -92,10 +93,11 @@ class Lane:
         """Raise if every further file would fail in the same way."""
         self.failures_in_a_row += 1
         if self.failures_in_a_row == 1:
-            self._unanswered = 0
-        # The host has retried such an error for seconds already.
-        self._unanswered += isinstance(error, ConnectionError | TimeoutError)
-        hopeless = self._unanswered >= _UNANSWERED_TOLERATED
+            self._store_failures = 0
+        # The host has retried a silent store for seconds already.
+        is_full = at_target and getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        self._store_failures += is_full or isinstance(error, ConnectionError | TimeoutError)
+        hopeless = self._store_failures >= _STORE_FAILURES_TOLERATED
         if at_target and is_flat(location.mount):
             if isinstance(error, FileNotFoundError) and not self._store_exists:
                 try:
