@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from modfs.host.location import Location
+from modfs.plugin import LayerContext
 from modfs.transfer.control import Meter
 from modfs.transfer.moving.mover import Mover
 from modfs.transfer.route import MIB, Manner, Route, is_flat
@@ -123,9 +124,15 @@ class Lane:
         from modfs.transfer.running.helpers import start_helpers
 
         # A rename cannot be repeated, and a layer expects to see every call.
-        if self.route.manner.renames or getattr(self.run.host.hooks, "has_layers", True):
+        if self.route.manner.renames or any(map(self._has_layer, self._ends)):
             return []
         return start_helpers(self, self.brief())
+
+    def _has_layer(self, end: Location) -> bool:
+        mount = end.mount
+        settings = {"read_only": False, "retries": 0, "max_concurrency": mount.max_concurrency}
+        context = LayerContext(mount.scheme, mount.authority, settings)
+        return self.run.host.hooks.wrap_backend(mount.native, context) is not mount.native
 
     def _copy_here(self, copies: Sequence[Copy], receive: Receive) -> None:
         """Turn to threads if the disk proves slow: cold, or across a network."""
