@@ -62,6 +62,8 @@ def main():
                     if count_files(f"{scratch}/target") != left:
                         sys.exit(f"After '{work}' the target does not hold {left} files")
                     print(f"{shape:12} {count:9,} {work:10} {result}", flush=True)
+                # Here it would take memory, which later children would count as their own peak.
+                subprocess.run(["rm", "-r", f"{scratch}/source"], check=True)
 
 
 if __name__ == "__main__":

@@ -132,7 +132,7 @@ class Lane:
         mount = end.mount
         settings = {"read_only": False, "retries": 0, "max_concurrency": mount.max_concurrency}
         context = LayerContext(mount.scheme, mount.authority, settings)
-        return self.run.host.hooks.wrap_backend(mount.native, context) is not mount.native
+        return self.run.host.hooks.wrap_backend(mount.native, context) != dict(mount.native)
 
     def _copy_here(self, copies: Sequence[Copy], receive: Receive) -> None:
         """Turn to threads if the disk proves slow: cold, or across a network."""
