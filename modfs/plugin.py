@@ -334,6 +334,13 @@ class Operations(Protocol):
     def read_file(self, path: str) -> tuple[Entry, bytes]:
         """Give a whole file and the entry of that same version, in one request."""
 
+    def read_files(self, paths: Sequence[str]) -> Sequence[tuple[Entry, bytes] | None]:
+        """As `read_file`, which it needs, for a few small files whose requests overlap.
+
+        Give None for each that fails: the host then asks `read_file`. Raise only if the store
+        cannot be reached.
+        """
+
     def open_reader(self, path: str) -> Reader:
         """Open the current version of a file. Needs `read_at`."""
 
@@ -366,6 +373,15 @@ class Operations(Protocol):
 
         If reading `source` raises, let the error through. Without `atomic_write` the host writes
         under a temporary name and calls `rename`, where there is one.
+        """
+
+    def write_files(
+        self, files: Sequence[tuple[str, bytes, WriteOptions]]
+    ) -> Sequence[Entry | None]:
+        """As `write`, which it needs, for a few small files whose requests overlap.
+
+        Their options ask for no guarantee. Give None for each that fails: the host then calls
+        `write`. Raise only if the store cannot be reached.
         """
 
     # Writing a stream. Nothing shows under the name before `sync_writer` or `commit_writer`.

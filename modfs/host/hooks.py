@@ -12,7 +12,7 @@ import pluggy
 from modfs.errors import ModfsError, PluginError
 from modfs.host import discovery
 from modfs.host.layers import read_only
-from modfs.host.validation import OPERATIONS
+from modfs.host.validation import BATCHES, OPERATIONS
 from modfs.plugin import Hooks, LayerContext, Table, TransferEvent
 
 _HOOK_NAMES = [name for name in vars(Hooks) if name.startswith("modfs_")]
@@ -81,7 +81,7 @@ class HookRegistry:
     def wrap_backend(self, table: Table, context: LayerContext) -> Table:
         """Pass the table through each layer in pluggy's order, so the first is the innermost."""
         for layer in reversed(self._manager.hook.modfs_wrap_backend.get_hookimpls()):
-            table = dict(table)  # A layer may edit it, and the first is the backend's own.
+            inner, table = table, dict(table)  # A layer may edit it.
             arguments = {"table": table, "context": context}
             try:
                 wrapped = layer.function(*(arguments[name] for name in layer.argnames))
@@ -97,6 +97,14 @@ class HookRegistry:
                 raise PluginError(
                     f"The layer {layer.plugin_name} gave {unknown[0]!r}, which is not an operation"
                 )
+            # A layer that changes single calls must not be bypassed by their batches.
+            bypasses = {
+                batch
+                for batch, single in BATCHES.items()
+                if table.get(batch) is inner.get(batch)
+                and table.get(single) is not inner.get(single)
+            }
+            table = {name: call for name, call in table.items() if name not in bypasses}
         return table
 
     @property

@@ -126,6 +126,8 @@ def _slots(native: Native, instance: Instance) -> dict[str, Any]:
         (naming, "sync_files folds_names"),
         (reading, "read_file open_reader read_at read_into close_reader open_region close_region"),
         (publishing, "copy begin_upload upload_part copy_part complete_upload"),
+        (reading, "read_files"),
+        (publishing, "write_files"),
         (writing, "write open_writer sync_writer"),
     )
     return {

@@ -53,6 +53,7 @@ class FilesystemOps:
 @dataclass(frozen=True, slots=True)
 class RandomAccessFileOps:
     read_file: Callable[[str], tuple[Entry, bytes]]
+    read_files: Callable[[Sequence[str]], Sequence[tuple[Entry, bytes] | None]]
     open_reader: Callable[[str], Reader]
     read_at: Callable[[Reader, int, int], bytes]
     """Takes any range, and is short only at the end of the file."""
@@ -64,6 +65,7 @@ class RandomAccessFileOps:
 class WritableFileOps:
     write: Callable[[str, BinaryIO, WriteOptions], Entry | None]
     """Needs `options.size`. Spools `source` first if the plugin could not survive its failure."""
+    write_files: Callable[[Sequence[tuple[str, bytes, WriteOptions]]], Sequence[Entry | None]]
     open_writer: Callable[[str, WriteOptions], Any]
     write_chunk: Callable[[Any, memoryview], None]
     flush_writer: Callable[[Any], None]

@@ -21,6 +21,9 @@ WAYS_TO_LIST = ("list_tree", "list_dir", "list_page")
 WAYS_TO_WRITE = ("write", "open_writer", "begin_upload")
 
 _ITERATING = ("list_tree", "list_dir", "confirm_parts")
+BATCHES = {"read_files": "read_file", "write_files": "write"}
+"""Each batch operation, and the one that it stands in for."""
+
 _READER = ("open_reader", "read_at")
 _WRITER = ("open_writer", "write_chunk", "commit_writer", "abort_writer")
 _UPLOAD = ("begin_upload", "upload_part", "complete_upload", "abort_upload")
@@ -29,6 +32,7 @@ GROUPS = (
     (("open_region",), ("close_region",)),
     (_WRITER, ("flush_writer", "sync_writer", "prepare_writer")),
     (_UPLOAD, ("copy_part", "confirm_parts")),
+    *(((single,), (batch,)) for batch, single in BATCHES.items()),
 )
 """Operations that work only together, and those that are of no use without them."""
 

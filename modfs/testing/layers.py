@@ -10,6 +10,8 @@ from modfs.plugin import LayerContext, Table, hookimpl
 
 _SHORTCUTS = {
     "read_file",
+    "read_files",
+    "write_files",
     "read_into",
     "open_region",
     "close_region",

@@ -85,6 +85,8 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
             sse_customer_key=sse_customer_key,
         )
         self._bucket = Bucket(authority, settings, headers, direct=transport == "direct")
+        if not self._bucket.direct:
+            vars(self).update(read_files=None, write_files=None)
         self._store = store_identity(settings)
         if sse_customer_key and self._bucket.signs_content:
             raise ConfigError("sse_customer_key travels with each request, so it needs https")

@@ -6,7 +6,8 @@ import errno
 import os
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, cast
 
 from modfs.plugin import os_error
 from modfs_s3.addressing import is_aws, is_ordinary
@@ -14,6 +15,9 @@ from modfs_s3.errors import explain, is_error_document, refusal_in
 from modfs_s3.headers import OptionHeaders
 from modfs_s3.settings import Settings
 from modfs_s3.transport import Request, Response, Transport
+
+if TYPE_CHECKING:
+    from modfs_s3.direct import DirectTransport
 
 MAX_KEY_BYTES = 1024
 FIRST_ANSWER_SECONDS = 5
@@ -56,6 +60,23 @@ class Bucket:
         transport = self._transport or self._connect()
         response = transport.send(request, self.settings.timeout * _SLOW_OPERATION_FACTOR)
         return _with_true_status(response) if is_error_document(response.body) else response
+
+    def send_together(self, requests: Sequence[Request | None]) -> list[Response | None]:
+        """Give each successful reply, and None in every other place. Needs the direct transport."""
+        responses: list[Response | None] = [None] * len(requests)
+        wanted = {at: request for at, request in enumerate(requests) if request is not None}
+        if wanted and not self._answered:  # One request finds a dead endpoint or the true region.
+            at, request = wanted.popitem()
+            responses[at] = self._exchange(request)
+        transport = cast("DirectTransport", self._transport or self._connect())
+        replies = transport.send_together(list(wanted.values()), self.settings.timeout)
+        for at, reply in zip(wanted, replies, strict=True):
+            responses[at] = reply
+        return [reply if reply and reply.status == 200 else None for reply in responses]
+
+    def fetch_request(self, key: str) -> Request:
+        self.check_name(key)
+        return Request("GetObject", key, self._fetch_headers)
 
     def call(self, request: Request) -> Response:
         """Give a successful reply, or raise."""

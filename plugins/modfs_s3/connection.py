@@ -50,7 +50,10 @@ class Connection:
         self._method = ""
         self._patience = 0.0
         self._watched = False
-        self._curl = curl = pycurl.Curl()
+        self._body: bytes | Stream | None = None
+        self._content = io.BytesIO()
+        self._filler: _Filler | None = None
+        self.curl = curl = pycurl.Curl()
         curl.setopt(pycurl.NOSIGNAL, 1)
         curl.setopt(pycurl.PATH_AS_IS, 1)
         curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
@@ -72,7 +75,25 @@ class Connection:
         patience: float,
     ) -> Response:
         """Send a request. If this raises, the connection must be closed."""
-        curl, body = self._curl, request.body
+        self.begin(request, address, url, headers, patience)
+        try:
+            self.curl.perform()
+        except pycurl.error as error:
+            if isinstance(request.body, Stream) and request.body.failure:
+                raise request.body.failure from None
+            if not (self._filler and self._filler.overflowed):
+                raise _translate(error, address.host) from None
+        return self.finish()
+
+    def begin(
+        self,
+        request: Request,
+        address: Address,
+        url: str,
+        headers: Mapping[str, str],
+        patience: float,
+    ) -> None:
+        curl, body = self.curl, request.body
         if address is not self._address:
             self._aim_at(address)
         self._set_waiting(patience)
@@ -89,19 +110,16 @@ class Connection:
                 lines.append("content-type:")
         curl.setopt(pycurl.HTTPHEADER, lines)
         self._header_lines.clear()
-        content = io.BytesIO()
-        filler = (
+        self._body = body
+        self._content = content = io.BytesIO()
+        self._filler = filler = (
             None if request.into is None else _Filler(request.into, self._header_lines, content)
         )
         curl.setopt(pycurl.WRITEFUNCTION, filler.write if filler else content.write)
-        try:
-            curl.perform()
-        except pycurl.error as error:
-            if isinstance(body, Stream) and body.failure:
-                raise body.failure from None
-            if not (filler and filler.overflowed):
-                raise _translate(error, address.host) from None
-        status = curl.getinfo(pycurl.RESPONSE_CODE)
+
+    def finish(self) -> Response:
+        content, filler, body = self._content, self._filler, self._body
+        status = self.curl.getinfo(pycurl.RESPONSE_CODE)
         response = Response(
             status, _parse(self._header_lines), content.getvalue(), filler.size if filler else 0
         )
@@ -111,28 +129,29 @@ class Connection:
             filler.buffer = _NO_BUFFER
         if body:
             self._forget(body)
+            self._body = None
         return response
 
     def close(self) -> None:
-        self._curl.close()
+        self.curl.close()
 
     def _aim_at(self, address: Address) -> None:
         proxy = proxy_for(address.origin) or ""
-        self._curl.setopt(pycurl.PROXY, os.fsencode(proxy))
-        self._curl.setopt(pycurl.NOPROXY, "")
+        self.curl.setopt(pycurl.PROXY, os.fsencode(proxy))
+        self.curl.setopt(pycurl.NOPROXY, "")
         if address.origin.startswith("https") or proxy.startswith("https"):
             import certifi
 
             # pycurl's wheels bring their own OpenSSL, which knows no system store.
             bundle = os.fsencode(self._settings.ca_bundle or certifi.where())
-            self._curl.setopt(pycurl.CAINFO, bundle)
-            self._curl.setopt(pycurl.PROXY_CAINFO, bundle)
-            self._curl.unsetopt(pycurl.CAPATH)
+            self.curl.setopt(pycurl.CAINFO, bundle)
+            self.curl.setopt(pycurl.PROXY_CAINFO, bundle)
+            self.curl.unsetopt(pycurl.CAPATH)
         self._address = address
 
     def _set_waiting(self, patience: float) -> None:
         if patience != self._patience:
-            self._curl.setopt(pycurl.LOW_SPEED_TIME, math.ceil(patience))
+            self.curl.setopt(pycurl.LOW_SPEED_TIME, math.ceil(patience))
             self._patience = patience
         # A Python callback costs too much for every request. But Ctrl-C is handled only while
         # Python code runs, and libcurl's own watch lags by its averaging of the speed.
@@ -140,20 +159,20 @@ class Connection:
             patience < _COARSE_SECONDS or threading.get_ident() == threading.main_thread().ident
         )
         if watched:
-            self._curl.setopt(pycurl.XFERINFOFUNCTION, _Watchdog(patience))
+            self.curl.setopt(pycurl.XFERINFOFUNCTION, _Watchdog(patience))
         if watched != self._watched:
-            self._curl.setopt(pycurl.NOPROGRESS, not watched)
+            self.curl.setopt(pycurl.NOPROGRESS, not watched)
             self._watched = watched
 
     def _set_method(self, method: str) -> None:
         if method != self._method:
-            self._curl.setopt(pycurl.HTTPGET, 1)
-            self._curl.setopt(pycurl.NOBODY, method == "HEAD")
-            self._curl.setopt(pycurl.CUSTOMREQUEST, method)
+            self.curl.setopt(pycurl.HTTPGET, 1)
+            self.curl.setopt(pycurl.NOBODY, method == "HEAD")
+            self.curl.setopt(pycurl.CUSTOMREQUEST, method)
             self._method = method
 
     def _set_body(self, method: str, body: bytes | Stream) -> None:
-        curl = self._curl
+        curl = self.curl
         if method != self._method:
             self._set_method(method)
         if isinstance(body, Stream):
@@ -166,10 +185,10 @@ class Connection:
 
     def _forget(self, body: bytes | Stream) -> None:
         if isinstance(body, Stream):
-            self._curl.unsetopt(pycurl.READFUNCTION)
-            self._curl.setopt(pycurl.UPLOAD, 0)
+            self.curl.unsetopt(pycurl.READFUNCTION)
+            self.curl.setopt(pycurl.UPLOAD, 0)
         else:
-            self._curl.setopt(pycurl.POSTFIELDS, b"")
+            self.curl.setopt(pycurl.POSTFIELDS, b"")
 
 
 _NO_BUFFER = memoryview(b"")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from modfs_s3.addressing import Address, address_of
+from modfs_s3.batches import Bundle
 from modfs_s3.connection import Connection
 from modfs_s3.credentials import key_source
 from modfs_s3.settings import REGION_NAME, Settings
@@ -26,8 +27,9 @@ class DirectTransport:
         self._signer: Signer | None = None
         self._clock_offset = 0.0
         self._idle: list[Connection] = []
+        self._idle_bundles: list[Bundle] = []
         # Holding the busy ones too keeps a forked child from finalising them.
-        self._connections: set[Connection] = set()
+        self._connections: set[Connection | Bundle] = set()
 
     def send(self, request: Request, patience: float) -> Response:
         """Send once, and again for each of the region and the clock that proves to be wrong."""
@@ -42,6 +44,24 @@ class DirectTransport:
             ):
                 return response
             corrections_left -= 1
+
+    def send_together(
+        self, requests: Sequence[Request], patience: float
+    ) -> Sequence[Response | None]:
+        address, now = self._address, time.time() + self._clock_offset
+        prepared = [(request, *self.prepare(request, address, now)) for request in requests]
+        try:
+            bundle = self._idle_bundles.pop()
+        except IndexError:
+            bundle = Bundle(self._settings)
+            self._connections.add(bundle)
+        try:
+            responses = bundle.exchange(prepared, address, patience)
+        except BaseException:
+            self._discard(bundle)
+            raise
+        self._idle_bundles.append(bundle)
+        return responses
 
     def prepare(
         self, request: Request, address: Address, now: float
@@ -63,7 +83,8 @@ class DirectTransport:
         return (f"{url}?{request.query}" if request.query else url), headers
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
+        idle: list[Connection | Bundle] = [*self._idle, *self._idle_bundles]
+        self._idle, self._idle_bundles = [], []
         for connection in idle:
             self._discard(connection)
 
@@ -84,7 +105,7 @@ class DirectTransport:
         self._idle.append(connection)
         return response
 
-    def _discard(self, connection: Connection) -> None:
+    def _discard(self, connection: Connection | Bundle) -> None:
         self._connections.discard(connection)
         connection.close()
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import errno
 import re
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from modfs.plugin import UnsupportedOperationError, os_error, retryable
-from modfs_s3.transport import Response
+from modfs_s3.transport import Request, Response
 
 _CHECK_KEYS = "check the keys or the profile in use, and the endpoint"
 _RENEW_TOKEN = (errno.EACCES, "The session token has expired or is wrong; renew the credentials")
@@ -128,3 +129,11 @@ def _quoted(refusal: Refusal) -> str:
     # Some stores quote the request back, with its signature or token.
     text = re.sub(r"(Credential|Signature)=\S+|[\w+/=.-]{100,}", "...", text)
     return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def unless_refused(build: Callable[..., Request], *args: Any) -> Request | None:
+    """Build one request of a batch. A name or value that S3 cannot hold is reported later."""
+    try:
+        return build(*args)
+    except OSError:
+        return None

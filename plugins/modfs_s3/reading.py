@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import io
+from collections.abc import Sequence
 
 from modfs.plugin import (
     Entry,
@@ -15,7 +16,7 @@ from modfs.plugin import (
 )
 from modfs_s3.bucket import MAX_KEY_BYTES, Bucket
 from modfs_s3.documents import parse_listing
-from modfs_s3.errors import malformed, refusal_in
+from modfs_s3.errors import malformed, refusal_in, unless_refused
 from modfs_s3.metadata import entry_from, size_from, version_of
 from modfs_s3.transport import Request, Response, query_string
 
@@ -62,6 +63,13 @@ class Reading:
     def read_file(self, path: str) -> tuple[Entry, bytes]:
         _, headers, body, _ = self._bucket.fetch("GetObject", path)
         return entry_from(path, headers, len(body)), body
+
+    def read_files(self, paths: Sequence[str]) -> list[tuple[Entry, bytes] | None]:
+        requests = [unless_refused(self._bucket.fetch_request, path) for path in paths]
+        return [
+            reply and (entry_from(path, reply.headers, len(reply.body)), reply.body)
+            for path, reply in zip(paths, self._bucket.send_together(requests), strict=True)
+        ]
 
     def open_reader(self, path: str) -> Reader:
         return Reader(self.stat(path))

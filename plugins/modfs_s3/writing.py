@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Mapping
+import io
+from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
 from modfs.plugin import (
@@ -18,7 +19,7 @@ from modfs.plugin import (
 from modfs_s3.bucket import Bucket
 from modfs_s3.conditions import check_beforehand, condition_headers, is_conditional, settle
 from modfs_s3.documents import crc32_in, parse, required
-from modfs_s3.errors import malformed, refusal_in
+from modfs_s3.errors import malformed, refusal_in, unless_refused
 from modfs_s3.metadata import etag_checksums, headers_for, version_of
 from modfs_s3.payloads import CRC32_HEADER, Payload
 from modfs_s3.transport import Request, Response, quote_key
@@ -44,6 +45,30 @@ class Writing:
         if response.status >= 300:
             return settle(bucket, path, options, response)
         return published(path, size, response.headers.get("etag"), payload.crc32)
+
+    def write_files(self, files: Sequence[tuple[str, bytes, WriteOptions]]) -> list[Entry | None]:
+        replies = self._bucket.send_together([unless_refused(self._request, *f) for f in files])
+        entries: list[Entry | None] = []
+        for (path, data, options), reply in zip(files, replies, strict=True):
+            etag = reply and reply.headers.get("etag")
+            entries.append(published(path, len(data), etag, options.crc32) if etag else None)
+            if reply:
+                self._note_confirmation(reply)
+        return entries
+
+    def _request(self, path: str, data: bytes, options: WriteOptions) -> Request:
+        bucket = self._bucket
+        bucket.check_name(path)
+        headers = headers_for(path, options)
+        headers.update(bucket.headers.creating)
+        payload = Payload(io.BytesIO(data), len(data), options.crc32, signed=bucket.signs_content)
+        known = bucket.checks_crc32
+        headers.update(payload.checksum_headers(crc32=known is not False, md5=not known))
+        return Request("PutObject", path, headers, "", data)
+
+    def _note_confirmation(self, response: Response) -> None:
+        if self._bucket.checks_crc32 is None and CRC32_HEADER in response.headers:
+            self._bucket.checks_crc32 = True
 
     def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry:
         # Stores other than AWS ignore a condition on a copy's target.
@@ -71,8 +96,7 @@ class Writing:
             Request("PutObject", path, {**headers, **checksums}, "", payload.body)
         )
         if response.status < 300:
-            if known is None and CRC32_HEADER in response.headers:
-                bucket.checks_crc32 = True
+            self._note_confirmation(response)
         elif known is None and refusal_in(response).may_concern_a_header:
             checksums = payload.checksum_headers(crc32=False, md5=True)
             request = Request("PutObject", path, {**headers, **checksums}, "", payload.body)

@@ -103,6 +103,16 @@ class Publishing:
                 return (self._write_staged if staged else self._write)(path, spool, options)
         return (self._write_staged if staged else self._write)(path, source, options)
 
+    def write_files(
+        self, files: Sequence[tuple[str, bytes, WriteOptions]]
+    ) -> Sequence[Entry | None]:
+        if not (files and self._atomic):
+            return [None] * len(files)
+        entries: Sequence[Entry | None] = self._table["write_files"](files)
+        if len(entries) != len(files):
+            raise self._native.broke("write_files", "must give one answer for each file")
+        return entries
+
     def _write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         start = source.tell()
         try:

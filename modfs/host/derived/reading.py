@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from modfs.errors import SourceChangedError, os_error
@@ -99,6 +99,15 @@ class Reading:
             except SourceChangedError:
                 continue
         return self._read_through_reader(path)
+
+    def read_files(self, paths: Sequence[str]) -> Sequence[tuple[Entry, bytes] | None]:
+        files = self._table["read_files"](paths)
+        if len(files) != len(paths):
+            raise self._native.broke("read_files", "must give one answer for each path")
+        return [
+            file if file and file[0].path == path and file[0].size == len(file[1]) else None
+            for path, file in zip(paths, files, strict=True)
+        ]
 
     def open_region(self, path: str) -> memoryview:
         if "open_region" not in self._table:

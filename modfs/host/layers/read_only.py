@@ -8,7 +8,7 @@ HARMLESS = frozenset(
     {
         *("stat", "list_tree", "list_dir", "list_page", "locate", "folds_names", "read_link"),
         *("read", "read_file", "open_reader", "read_at", "read_into", "close_reader"),
-        *("open_region", "close_region", "flush_caches", "close"),
+        *("open_region", "close_region", "read_files", "flush_caches", "close"),
     }
 )
 

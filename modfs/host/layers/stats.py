@@ -20,6 +20,8 @@ _BYTES_MOVED: dict[str, Callable[[Sequence[Any], Any], int]] = {
     "read_at": lambda args, result: len(result),
     "read_into": lambda args, result: int(result),
     "read_file": lambda args, result: len(result[1]),
+    "read_files": lambda args, result: sum(len(file[1]) for file in result if file),
+    "write_files": lambda args, result: sum(entry.size for entry in result if entry),
     "write": lambda args, result: args[2].size or 0,
     "write_chunk": lambda args, result: len(args[1]),
     "upload_part": lambda args, result: int(args[1].size),

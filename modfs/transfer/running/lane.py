@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING
 from modfs.host.location import Location
 from modfs.plugin import LayerContext
 from modfs.transfer.control import Meter
+from modfs.transfer.moving import batches
+from modfs.transfer.moving.batches import Batches
 from modfs.transfer.moving.mover import Mover
 from modfs.transfer.route import MIB, Manner, Route, is_flat
 from modfs.transfer.running.engine import Run
-from modfs.transfer.running.workers import Receive, attempt
+from modfs.transfer.running.workers import BYTES_IN_FLIGHT, Receive, attempt, descriptor_limit
 from modfs.transfer.spill import batched
 from modfs.transfer.tasks import Copy, Done, NeedsParts
 
@@ -29,6 +31,11 @@ if TYPE_CHECKING:
 HELPERS_FROM = 1500
 """So many small local files suggest that a helper process will earn its start."""
 _LARGE_FILES_AT_ONCE = 12
+_BATCH_FILES = 32
+_FEWEST_IN_BATCHES = 8
+_FIRST_BATCHES = 2
+_MOST_BATCHES = 8
+"""Each counts as this share of the bytes in flight, which bounds the connections too."""
 _INLINE_SIZE = MIB // 4
 _INLINE_FILES = 100
 _WAITS_TOLERATED = 3
@@ -53,7 +60,11 @@ class Lane:
         self._waits_left = _WAITS_TOLERATED if inline else 0
         self._small_files = 0
         self._helpers: list[Helper] | None = None
-        run.workers.suit(source.mount, target.mount)
+        tuned = run.settings.jobs is not None or run.settings.bwlimit
+        self._batches = Batches(self.mover) if not tuned and batches.suits(self.route) else None
+        self._batch_size = min(_BATCH_FILES, max(descriptor_limit() // 32, 1))
+        at_once = _FIRST_BATCHES if self._batches else 0
+        run.workers.suit(source.mount, target.mount, at_once=at_once)
 
     def brief(self) -> Brief:
         from modfs.transfer.running.briefs import Brief, end_of
@@ -63,6 +74,36 @@ class Lane:
         return Brief(name, run.host, os.uname().nodename, source, target, self.route.manner)
 
     def send(self, copies: Sequence[Copy], receive: Receive) -> None:
+        if self._batches is not None and self.remote is None:
+            copies = self._send_batches(self._batches, copies, receive)
+        self._send_singly(copies, receive)
+
+    def _send_batches(self, mover: Batches, copies: Sequence[Copy], receive: Receive) -> list[Copy]:
+        """Give the files that suit no batch."""
+
+        def receive_batch(batch: list[Copy], results: list[Done | None] | Exception) -> None:
+            if isinstance(results, Exception):
+                results = [results] * len(batch)  # type: ignore[list-item]
+            outcomes = list(zip(batch, results, strict=True))
+            for copy, result in outcomes:
+                if result is not None:
+                    receive(copy, result)
+            self._send_singly([copy for copy, result in outcomes if result is None], receive)
+
+        small: list[Copy] = []
+        others: list[Copy] = []
+        for copy in copies:
+            fits = copy.old is None and 0 <= copy.source.size <= batches.LARGEST_FILE
+            (small if fits else others).append(copy)
+        if len(small) < _FEWEST_IN_BATCHES:
+            return list(copies)
+        for batch in batched(small, self._batch_size):
+            self.run.workers.put(mover.copy, batch, receive_batch, BYTES_IN_FLIGHT // _MOST_BATCHES)
+        return others
+
+    def _send_singly(self, copies: Sequence[Copy], receive: Receive) -> None:
+        if copies and self._batches is not None:
+            self.run.workers.suit(self.route.source, self.route.target)
         small, put, perform = [], self.run.workers.put, self.mover.copy
         for copy in copies:
             if self.remote is not None:
@@ -76,7 +117,7 @@ class Lane:
             self._helpers = self._start_helpers()
         for batch in batched(small, _INLINE_FILES):
             if not self._waits_left:
-                self.send(batch, receive)
+                self._send_singly(batch, receive)
             elif not any(helper.take(batch, receive) for helper in self._helpers or ()):
                 self._copy_here(batch, receive)
 

@@ -30,6 +30,11 @@ _LOCAL_THREADS = (4, 32)
 _REMOTE_THREADS = (16, 256)
 
 
+def descriptor_limit() -> int:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return 2**20 if limit == resource.RLIM_INFINITY else limit
+
+
 def attempt(perform: Perform, task: Any, meter: Meter) -> Any:
     """Give the result or the exception, which keeps no buffer alive."""
     try:
@@ -75,9 +80,7 @@ class Workers:
         first, most = _REMOTE_THREADS if remote else _LOCAL_THREADS
         # A thread beyond a store's limit works on the other side meanwhile.
         most = min(most, *((mount.max_concurrency or most) + 1 for mount in mounts))
-        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        if descriptors != resource.RLIM_INFINITY:
-            most = min(most, max(descriptors // 8, 2))
+        most = min(most, max(descriptor_limit() // 8, 2))
         self._width.allow(at_once or first, most)
         self._review()
 
