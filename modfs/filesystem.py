@@ -133,15 +133,9 @@ class ModularFileSystem:
         options = WriteOptions(None, exclusive, if_version, append)
         return WritableFile(self.host.locate(uri), options)
 
-    @contextlib.contextmanager
-    def open_region(self, uri: URILike) -> Iterator[memoryview]:
+    def open_region(self, uri: URILike) -> contextlib.AbstractContextManager[memoryview]:
         """Give a whole file as a read-only view, mapped into memory where the plugin can."""
-        location = self.host.locate(uri)
-        region = _call(location, location.mount.region.open_region)
-        try:
-            yield region
-        finally:
-            location.mount.region.close_region(region)
+        return _region(self.host.locate(uri))
 
     def read_bytes(self, uri: URILike) -> bytes:
         """Give a whole file."""
@@ -350,6 +344,15 @@ def _call(location: Location, operation: Callable[[str], Any]) -> Any:
     except OSError as error:
         location.explain(error)
         raise
+
+
+@contextlib.contextmanager
+def _region(location: Location) -> Iterator[memoryview]:
+    region = _call(location, location.mount.region.open_region)
+    try:
+        yield region
+    finally:
+        location.mount.region.close_region(region)
 
 
 _DEFAULT = ModularFileSystem()

@@ -34,8 +34,8 @@ Versions of the contract
 
 from __future__ import annotations
 
+import os
 import re
-import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from types import MappingProxyType
 from typing import Annotated, Any, BinaryIO, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
@@ -98,6 +98,7 @@ FEATURES: Mapping[str, str] = MappingProxyType(
         "append_in_place": "`open_writer` honours `options.append`",
         "atomic_rename": "`rename` replaces its target in one step",
         "real_directories": "directories exist on their own, and no path is both kinds",
+        "sorted_pages": "a recursive `list_page` gives its paths in order, from page to page",
         "keeps_attributes": "the time and mode in `options.attributes` come back from `stat`",
         "copies_across_authorities": "`copy` and `copy_part` honour `origin.authority`",
         "fork_safe": "the instance and its open readers keep working in a forked child",
@@ -512,7 +513,7 @@ def temporary_name(write_id: str | None = None) -> str:
 
     A `write_id` is 16 hexadecimal digits, optionally followed by groups of `-` and more digits.
     """
-    return f".modfs-{write_id or secrets.token_hex(8)}.tmp"
+    return f".modfs-{write_id or os.urandom(8).hex()}.tmp"
 
 
 def temporary_owner(name: str) -> str | None:

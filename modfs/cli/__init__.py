@@ -16,11 +16,14 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Together under two seconds, however stuck a request is.
 _SECONDS_TO_CLEAN_UP = 1.5
 _SECONDS_TO_EXIT = 0.3
+# Imports and listings make many objects and no cycles, so the default of 700 only costs time.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main() -> None:
     """Run the command in `sys.argv`, and end the process with its status."""
     received: list[int] = []
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     def interrupt(number: int, _frame: object) -> None:
         if not received:

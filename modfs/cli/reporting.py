@@ -51,7 +51,7 @@ class Reporter:
         self._display = ProgressDisplay(session.output, may_draw=may_draw)
 
     def run(self, transfer: Callable[[], Report], cures: Mapping[int, str] | None = None) -> None:
-        """Run `transfer`, which was given `on_event` and `on_progress`, and sum it up."""
+        """Run `transfer`, which was given the `listeners`, and sum it up."""
         try:
             report = transfer()
         except KeyboardInterrupt as interrupt:
@@ -69,6 +69,11 @@ class Reporter:
             self._session.fail(error, cures=cures)
             report = Report(failed=1)
         self._finish(report)
+
+    def listeners(self) -> dict[str, Callable[..., None]]:
+        """Give the engine's keywords. It builds no events for what nobody is shown."""
+        events = "on_event" if self._lists_actions else "on_failure"
+        return {events: self.on_event, "progress": self.on_progress}
 
     def on_progress(self, progress: Progress) -> None:
         self._progress = progress
@@ -117,7 +122,8 @@ class Reporter:
         if self._as_json:
             self._print(self._session.output.record, _counts(report))
         self._print(self._session.output.flush)
-        did_something = report.copied or report.skipped or report.deleted or report.failed > 1
+        moved = report.copied or report.whole_directories
+        did_something = moved or report.skipped or report.deleted or report.failed > 1
         if not self._quiet and (did_something or not report.failed):
             self._session.say(self._summary(report))
         if self._lost_output and not self._lost_output.reader_left:
@@ -125,6 +131,8 @@ class Reporter:
 
     def _summary(self, report: Report) -> str:
         parts = [f"{counted(report.copied, 'file')} {self._verb} ({human_size(report.bytes)})"]
+        if report.whole_directories:
+            parts.append(f"{counted(report.whole_directories, 'folder')} {self._verb} whole")
         parts += [
             f"{count:,} {word}"
             for count, word in (

@@ -111,7 +111,7 @@ def run_transfer(
         with _executor(processes, dask) as executor:
             if executor is not None:
                 given["executor"] = executor
-            return transfer(on_event=reporter.on_event, progress=reporter.on_progress, **given)
+            return transfer(**reporter.listeners(), **given)
 
     reporter.run(start, cures)
 

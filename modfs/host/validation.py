@@ -40,6 +40,7 @@ FEATURE_NEEDS: dict[str, tuple[str, ...]] = {
     **{feature: WAYS_TO_WRITE for feature in FEATURES if feature.endswith("_write")},
     "pinned_read": ("open_reader",),
     "append_in_place": ("open_writer",),
+    "sorted_pages": ("list_page",),
     "atomic_rename": ("rename",),
     "real_directories": WAYS_TO_LIST,
     "keeps_attributes": WAYS_TO_WRITE,

@@ -6,7 +6,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from modfs.plugin import Backend, ConfigError, PartLimits, Secret
-from modfs_s3.addressing import check_bucket, store_identity
+from modfs_s3.addressing import check_bucket, is_ordinary, store_identity
 from modfs_s3.bucket import Bucket
 from modfs_s3.deleting import Deleting
 from modfs_s3.headers import OptionHeaders
@@ -31,6 +31,7 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
         "fork_safe",
         "keeps_attributes",
         "pinned_read",
+        "sorted_pages",
         "verified_write",
     }
     max_concurrency = None
@@ -85,6 +86,8 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
             sse_customer_key=sse_customer_key,
         )
         self._bucket = Bucket(authority, settings, headers, direct=transport == "direct")
+        if not is_ordinary(authority, settings):  # Directory buckets list in any order.
+            self.features = self.features - {"sorted_pages"}
         if not self._bucket.direct:
             vars(self).update(read_files=None, write_files=None)
         self._store = store_identity(settings)

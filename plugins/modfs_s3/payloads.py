@@ -55,7 +55,8 @@ class Payload:
         crc32 = 0
         stream.rewind()
         while chunk := stream.read():
-            crc32 = zlib_ng.crc32(chunk, crc32)
+            if self.crc32 is None:
+                crc32 = zlib_ng.crc32(chunk, crc32)
             for hasher in hashes.values():
                 hasher.update(chunk)
         if self.crc32 is None:

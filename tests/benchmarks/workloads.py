@@ -105,7 +105,9 @@ class Bench:
         paginator = self.server.client.get_paginator("list_objects_v2")
         prefix = self.key(uri) + "/"
         pages = paginator.paginate(Bucket=self.bucket, Prefix=prefix)
-        return {item["Key"][len(prefix) :]: item for page in pages for item in page.get("Contents", ())}
+        return {
+            item["Key"][len(prefix) :]: item for page in pages for item in page.get("Contents", ())
+        }
 
     def crc32_of(self, uri):
         body = self.server.client.get_object(Bucket=self.bucket, Key=self.key(uri))["Body"]

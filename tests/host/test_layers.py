@@ -156,6 +156,23 @@ def test_derived_operations_go_through_a_layer():
         assert (bytes(region), fs.read_text("demo://v/a")) == (b"QUIET", "QUIET")
 
 
+def test_a_layer_that_changes_single_calls_is_not_bypassed_by_their_batches():
+    class Batching(DictBackend):
+        def write_files(self, files):
+            return [None] * len(files)
+
+    class Watching:
+        @hookimpl
+        def modfs_wrap_backend(self, table):
+            return {**table, "write": lambda *args: table["write"](*args)}
+
+    fs = filesystem_with(Batching)
+    fs.record_calls()
+    assert fs.capabilities("demo://v").operations["write_files"] == "native"
+    fs.add_hooks(Watching())
+    assert fs.capabilities("demo://v").operations["write_files"] == "missing"
+
+
 def test_a_naive_plugin_stays_on_one_thread_and_may_be_called_in_the_middle_of_a_listing():
     class OneCursor(DictBackend):
         def __init__(self, authority):

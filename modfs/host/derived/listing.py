@@ -12,6 +12,7 @@ from modfs.host.validation import WAYS_TO_LIST
 from modfs.plugin import Entry, Page
 
 PAGE_SIZE = 1000
+_NOT_NAMES = frozenset({"", ".", ".."})
 
 
 class Listing:
@@ -172,28 +173,43 @@ class Listing:
         self, operation: str, entries: Iterable[Entry], prefix: str, shallow: bool = False
     ) -> Iterator[Entry]:
         """Spell directories as prefixes, and refuse names that lie outside the listed one."""
-        start, real = len(prefix), self._native.real_directories
+        start = len(prefix)
         for entry in entries:
-            if not isinstance(entry, Entry) or type(entry.path) is not str:
-                raise self._native.broke(operation, "must give Entry objects with a str path")
-            if type(entry.size) is not int or type(entry.mtime_ns) is not int:
-                self._native.check_fields(operation, entry)
-            path = entry.path
-            if path[-1:] == "/":
-                if not entry.is_dir:
-                    entry = entry._replace(is_dir=True)
-            elif entry.is_dir:
-                path = as_prefix(path)
-                entry = entry._replace(path=path)
-            if not path.startswith(prefix) or (real and _leaves(path[start:])):
-                problem = f"gave {path!r}, which is not below {prefix!r}: give whole paths"
-                raise self._native.broke(operation, problem)
-            if shallow and path.find("/", start, -1) >= 0:
-                raise self._native.broke(operation, f"gave {path!r}, not a child of {prefix!r}")
-            yield entry
+            if type(entry) is Entry and type(path := entry.path) is str:
+                # Most entries are sound files right here, and a large tree has millions.
+                name = path[start:]
+                plain = not (entry.is_dir or "/" in name or name in _NOT_NAMES)
+                if (
+                    plain
+                    and path[:start] == prefix
+                    and type(entry.size) is type(entry.mtime_ns) is int
+                ):
+                    yield entry
+                    continue
+            yield self._respelled(operation, entry, prefix, shallow)
+
+    def _respelled(self, operation: str, entry: Entry, prefix: str, shallow: bool) -> Entry:
+        start, real = len(prefix), self._native.real_directories
+        if not isinstance(entry, Entry) or type(entry.path) is not str:
+            raise self._native.broke(operation, "must give Entry objects with a str path")
+        if type(entry.size) is not int or type(entry.mtime_ns) is not int:
+            self._native.check_fields(operation, entry)
+        path = entry.path
+        if path[-1:] == "/":
+            if not entry.is_dir:
+                entry = entry._replace(is_dir=True)
+        elif entry.is_dir:
+            path = as_prefix(path)
+            entry = entry._replace(path=path)
+        if not path.startswith(prefix) or (real and _leaves(path[start:])):
+            problem = f"gave {path!r}, which is not below {prefix!r}: give whole paths"
+            raise self._native.broke(operation, problem)
+        if shallow and path.find("/", start, -1) >= 0:
+            raise self._native.broke(operation, f"gave {path!r}, not a child of {prefix!r}")
+        return entry
 
 
 def _leaves(relative: str) -> bool:
     if relative[:1] not in (".", "/") and "/." not in relative and "//" not in relative:
         return False
-    return bool(relative) and not {"", ".", ".."}.isdisjoint(relative.removesuffix("/").split("/"))
+    return bool(relative) and not _NOT_NAMES.isdisjoint(relative.removesuffix("/").split("/"))

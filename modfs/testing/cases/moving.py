@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import tempfile
+import zlib
 from pathlib import Path
 
 from modfs.errors import SourceChangedError
@@ -168,3 +169,44 @@ def removing_a_tree_does_not_follow_links(box: Sandbox) -> None:
     expect("../kept" in links, "the listing does not mark a link with its text")
     box.fs.rmtree(box.uri("doomed"))
     box.expect_tree({"kept/file": OLD})
+
+
+@cases.case("native:write_files")
+def a_batch_of_writes_stores_each_file_that_it_reports(box: Sandbox) -> None:
+    box.given({"0": OLD})
+    files = {str(number): NEW * number for number in range(5)}
+    options = {
+        name: WriteOptions(len(data), crc32=zlib.crc32(data)) for name, data in files.items()
+    }
+    batch = [(box.path(name), data, options[name]) for name, data in files.items()]
+    for (name, data), entry in zip(
+        files.items(), box.mount.writable.write_files(batch), strict=True
+    ):
+        if entry is None:
+            box.fs.write_bytes(box.uri(name), data)
+        else:
+            expect_equal(entry.version, box.fs.stat(box.uri(name)).version, f"version of {name}")
+    box.expect_tree(files)
+
+
+@cases.case("native:read_files")
+def a_batch_of_reads_agrees_with_single_reads(box: Sandbox) -> None:
+    box.given({"a": OLD, "b": NEW, "empty": b""})
+    table, paths = box.mount.random_access, [box.path(name) for name in ("b", "a", "empty")]
+    absent, *files = table.read_files([box.path("absent"), *paths])
+    expect_equal(absent, None, "the answer for an absent file")
+    for path, file in zip(paths, files, strict=True):
+        expect_equal(file, table.read_file(path), f"the answer for {path}")
+
+
+@cases.case("sorted_pages")
+def pages_come_in_the_order_of_their_paths(box: Sandbox) -> None:
+    names = ["t.txt", "t/a", "t-1", "u", "a/z", "Z"]
+    box.given(dict.fromkeys(names, OLD))
+    listed, cursor = [], None
+    for _ in range(4 * len(names)):
+        page = box.mount.native["list_page"](box.path() + "/", True, cursor, 2)
+        listed += [entry.path for entry in page.entries if not entry.path.endswith("/")]
+        if (cursor := page.cursor) is None:
+            break
+    expect_equal(listed, sorted(map(box.path, names)), "the paths of all pages")

@@ -72,14 +72,15 @@ def bytes_held(route: Route, sending: SendPart) -> int:
     """Give a part's share of the bytes in flight."""
     if sending.upload.server_side:
         return 8 * MIB
-    if route.source.low_latency:
-        return 4 * MIB
-    return sending.part.size if _holds_part(route, sending.part) else 8 * MIB
+    if _holds_part(route, sending.part):
+        return sending.part.size
+    return 4 * MIB if route.source.low_latency else 8 * MIB
 
 
 def _holds_part(route: Route, part: Part) -> bool:
-    remote = not (route.source.low_latency or route.target.low_latency)
-    return remote and part.size <= LARGEST_HELD_PART
+    """An upload passes over its part up to three times. A disk can serve a large one again."""
+    most = 8 * MIB if route.source.low_latency else LARGEST_HELD_PART
+    return not route.target.low_latency and part.size <= most
 
 
 def open_source(mover: Mover, task: Copy, server_side: bool) -> OpenUpload | None:

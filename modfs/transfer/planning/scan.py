@@ -202,17 +202,27 @@ class Scan:
             if given is not None:
                 given += [entry.path for entry in entries]
                 if len(given) >= enough and len(entries) == BATCH:
-                    if (rest := self._split(path, seen.union(given))) is not None:
+                    if (rest := self._split(path, seen, given)) is not None:
                         yield from rest
                         return
                     given = None
 
-    def _split(self, path: str, seen: frozenset[str]) -> list[list[Entry] | _Prefix] | None:
+    def _split(
+        self, path: str, seen: frozenset[str], given: list[str]
+    ) -> list[list[Entry] | _Prefix] | None:
+        complete: set[str] = set()
+        if "sorted_pages" in self._mount.features and given == sorted(given):
+            tops = [known[: known.find("/", len(path)) + 1] for known in given]
+            complete = set(tops) - {tops[-1], ""}
+            # A request for each of many small directories would cost more than the pages do.
+            if self._filter is None and len(complete) > 2 * len(given) // BATCH:
+                return None
+        seen = seen.union(given)
         children = list(itertools.islice(self._mount.filesystem.list_dir(path), 1000))
         directories = [entry.path for entry in children if entry.is_dir]
         if len(children) == 1000 or not 0 < len(directories) <= _MOST_SPLITS:
             return None
-        shares: dict[str, set[str]] = {directory: set() for directory in directories}
+        shares: dict[str, set[str]] = {name: set() for name in directories if name not in complete}
         for known in seen:
             shares.get(known[: known.find("/", len(path)) + 1], set()).add(known)
         rest: list[list[Entry] | _Prefix] = [

@@ -34,6 +34,7 @@ _LARGE_FILES_AT_ONCE = 12
 _BATCH_FILES = 32
 _FEWEST_IN_BATCHES = 8
 _FIRST_BATCHES = 2
+_FIRST_PARTS = 4
 _MOST_BATCHES = 8
 """Each counts as this share of the bytes in flight, which bounds the connections too."""
 _INLINE_SIZE = MIB // 4
@@ -103,7 +104,10 @@ class Lane:
 
     def _send_singly(self, copies: Sequence[Copy], receive: Receive) -> None:
         if copies and self._batches is not None:
-            self.run.workers.suit(self.route.source, self.route.target)
+            # Parts are many times the work of a small file, and few of them fill a fast link.
+            only_large = all(copy.source.size > self.route.whole_limit for copy in copies)
+            at_once = _FIRST_PARTS if only_large else 0
+            self.run.workers.suit(self.route.source, self.route.target, at_once=at_once)
         small, put, perform = [], self.run.workers.put, self.mover.copy
         for copy in copies:
             if self.remote is not None:
