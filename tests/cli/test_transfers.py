@@ -173,8 +173,8 @@ def test_max_delete_stops_all_deletion(cli, limit):
 
 
 def test_a_refusal_after_a_failed_file_is_shown_too(cli, monkeypatch):
-    def fail_then_refuse(*_, on_event, **__):
-        on_event(TransferEvent("fail", "src/a.txt", "dst/a.txt", reason="Unreadable"))
+    def fail_then_refuse(*_, on_failure, **__):
+        on_failure(TransferEvent("fail", "src/a.txt", "dst/a.txt", reason="Unreadable"))
         raise TransferError("A guard refused", transfer.Report(failed=1))
 
     monkeypatch.setattr(transfer, "sync", fail_then_refuse)
