@@ -131,7 +131,9 @@ class Journal:
             os.makedirs(os.path.dirname(self._file), 0o700, exist_ok=True)
             with contextlib.suppress(FileExistsError):
                 os.close(os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-        self.database = sqlite3.connect(self._file, _PATIENCE_SECONDS, isolation_level="IMMEDIATE")
+        self.database = sqlite3.connect(
+            self._file, timeout=_PATIENCE_SECONDS, isolation_level="IMMEDIATE"
+        )
         # No WAL, which breaks on a shared home folder. A power cut may then damage the file.
         self.database.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -16000")
         if not self.database.execute("PRAGMA user_version").fetchone()[0] and not self._read_only:
