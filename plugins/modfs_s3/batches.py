@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 import pycurl
 
 from modfs_s3.addressing import Address
-from modfs_s3.connection import Connection
+from modfs_s3.connection import WAKING_DESCRIPTORS, Connection
 from modfs_s3.settings import Settings
 from modfs_s3.transport import Request, Response
 
-# `select` cannot watch a descriptor above 1023, so such a socket is served at this interval.
+# `select` cannot watch a descriptor above 1023, so such a socket is served at intervals.
+_SHORTEST_WAIT_SECONDS = 0.001
 _LONGEST_WAIT_SECONDS = 0.02
 
 
@@ -23,6 +24,10 @@ class Bundle:
         self._settings = settings
         self._multi = pycurl.CurlMulti()
         self._connections: list[Connection] = []
+
+    @property
+    def descriptors(self) -> int:
+        return len(self._connections) + WAKING_DESCRIPTORS
 
     def exchange(
         self,
@@ -39,9 +44,13 @@ class Bundle:
         for connection, (request, url, headers) in zip(connections, prepared, strict=True):
             connection.begin(request, address, url, headers, patience)
             multi.add_handle(connection.curl)
+        started = time.monotonic()
         while multi.perform()[1]:
+            now = time.monotonic()
             if multi.select(_LONGEST_WAIT_SECONDS) <= 0:
-                time.sleep(0.001)  # It returns at once while there is no socket to watch.
+                # It returns at once if it can watch no socket. Look less often as time goes by.
+                wait = min(_SHORTEST_WAIT_SECONDS + (now - started) / 16, _LONGEST_WAIT_SECONDS)
+                time.sleep(max(now + wait - time.monotonic(), 0))
         answered = set(multi.info_read()[1])
         for connection in connections:
             multi.remove_handle(connection.curl)

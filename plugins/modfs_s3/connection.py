@@ -16,7 +16,7 @@ from typing import cast
 
 import pycurl
 
-from modfs.plugin import os_error
+from modfs.plugin import os_error, retryable
 from modfs_s3.addressing import Address
 from modfs_s3.settings import Settings, proxy_for
 from modfs_s3.transport import (
@@ -30,6 +30,8 @@ from modfs_s3.transport import (
     untrusted,
 )
 
+WAKING_DESCRIPTORS = 2
+"""What libcurl opens beside the sockets, for each handle or bundle that it drives."""
 _BUFFER_SIZE = 256 * 2**10
 _COARSE_SECONDS = 10
 _UNREACHABLE = {
@@ -43,6 +45,8 @@ _MISCONFIGURED = frozenset({pycurl.E_UNSUPPORTED_PROTOCOL, pycurl.E_URL_MALFORMA
 
 
 class Connection:
+    descriptors = 1 + WAKING_DESCRIPTORS
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._header_lines: list[bytes] = []
@@ -82,7 +86,7 @@ class Connection:
             if isinstance(request.body, Stream) and request.body.failure:
                 raise request.body.failure from None
             if not (self._filler and self._filler.overflowed):
-                raise _translate(error, address.host) from None
+                raise _translate(error, self.curl.getinfo(pycurl.OS_ERRNO), address.host) from None
         return self.finish()
 
     def begin(
@@ -258,10 +262,14 @@ def _parse(lines: list[bytes]) -> dict[str, str]:
     return headers
 
 
-def _translate(error: pycurl.error, host: str) -> OSError:
+def _translate(error: pycurl.error, os_code: int, host: str) -> OSError:
     code, detail = cast("tuple[int, str]", error.args)
     if code in (pycurl.E_OPERATION_TIMEDOUT, pycurl.E_ABORTED_BY_CALLBACK):
         return timed_out(host)
+    if os_code in (errno.EMFILE, errno.ENFILE):
+        return retryable(os_error(os_code))
+    if code == pycurl.E_OUT_OF_MEMORY:  # Also its word for lacking the waking descriptors.
+        return retryable(os_error(errno.EMFILE, "Too many open files, or too little memory"))
     if code in _UNREACHABLE:
         return unreachable(host, *_UNREACHABLE[code])
     if code in _UNTRUSTED:

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
+import resource
+import threading
 import time
+import weakref
 from collections.abc import Mapping, Sequence
+
+import pycurl
 
 from modfs_s3.addressing import Address, address_of
 from modfs_s3.batches import Bundle
@@ -30,6 +37,7 @@ class DirectTransport:
         self._idle_bundles: list[Bundle] = []
         # Holding the busy ones too keeps a forked child from finalising them.
         self._connections: set[Connection | Bundle] = set()
+        _neighbours.add(self)
 
     def send(self, request: Request, patience: float) -> Response:
         """Send once, and again for each of the region and the clock that proves to be wrong."""
@@ -53,7 +61,11 @@ class DirectTransport:
         try:
             bundle = self._idle_bundles.pop()
         except IndexError:
-            bundle = Bundle(self._settings)
+            _neighbours.make_room_for(self)
+            try:
+                bundle = Bundle(self._settings)
+            except pycurl.error:  # No descriptor is free. Single requests wait, or say so.
+                return [None] * len(requests)
             self._connections.add(bundle)
         try:
             responses = bundle.exchange(prepared, address, patience)
@@ -82,11 +94,16 @@ class DirectTransport:
         url = address.origin + path
         return (f"{url}?{request.query}" if request.query else url), headers
 
+    @property
+    def descriptors(self) -> int:
+        return sum(connection.descriptors for connection in self._connections.copy())
+
     def close(self) -> None:
-        idle: list[Connection | Bundle] = [*self._idle, *self._idle_bundles]
-        self._idle, self._idle_bundles = [], []
-        for connection in idle:
-            self._discard(connection)
+        """Close the idle connections. Other threads may be using the transport meanwhile."""
+        for idle in (self._idle, self._idle_bundles):
+            with contextlib.suppress(IndexError):
+                while True:
+                    self._discard(idle.pop())
 
     def _exchange(
         self, request: Request, address: Address, offset: float, patience: float
@@ -95,6 +112,7 @@ class DirectTransport:
         try:
             connection = self._idle.pop()
         except IndexError:
+            _neighbours.make_room_for(self)
             connection = Connection(self._settings)
             self._connections.add(connection)
         try:
@@ -131,3 +149,34 @@ class DirectTransport:
             return False
         self._clock_offset = offset
         return True
+
+
+class _Neighbours:
+    """The transports of this process. Each bucket has its own, but descriptors are shared."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._transports: weakref.WeakSet[DirectTransport] = weakref.WeakSet()
+
+    def add(self, transport: DirectTransport) -> None:
+        with self._lock:
+            self._transports.add(transport)
+
+    def make_room_for(self, growing: DirectTransport) -> None:
+        """Close the others' idle connections once all together hold too many descriptors."""
+        with self._lock:
+            transports = list(self._transports)
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        if len(transports) == 1 or limit == resource.RLIM_INFINITY:
+            return
+        if sum(transport.descriptors for transport in transports) > limit // 2:
+            for transport in transports:
+                if transport is not growing:
+                    transport.close()
+
+
+_neighbours = _Neighbours()
+os.register_at_fork(after_in_child=_neighbours.forget)  # The connections are the parent's.
