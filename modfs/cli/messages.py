@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from modfs.errors import ModfsError, SourceChangedError
+from modfs.errors import InvalidURIError, ModfsError, SourceChangedError
 from modfs.host.uri import redact
 
 _CHECK_CONNECTION = "Check the endpoint and the network"
@@ -57,7 +57,10 @@ def failure_line(
     if cure := _cure(cause, error, {**_CURES, **(cures or {})}):
         cause = f"{cause.removesuffix('.')}. {cure}"
     shown = redact(uri) if uri else ""
-    return f"{shown}: {cause}" if shown and not cause.startswith(f"{shown}: ") else cause
+    names_it = cause.startswith(f"{shown}: ") or (
+        isinstance(error, InvalidURIError) and repr(shown) in cause
+    )
+    return f"{shown}: {cause}" if shown and not names_it else cause
 
 
 def _cure(cause: str, error: BaseException | None, cures: Mapping[int, str]) -> str | None:

@@ -130,12 +130,14 @@ class Reporter:
             raise self._lost_output
 
     def _summary(self, report: Report) -> str:
-        parts = [f"{counted(report.copied, 'file')} {self._verb} ({human_size(report.bytes)})"]
+        verb = "copied" if report.sources_kept else self._verb
+        parts = [f"{counted(report.copied, 'file')} {verb} ({human_size(report.bytes)})"]
         if report.whole_directories:
             parts.append(f"{counted(report.whole_directories, 'folder')} {self._verb} whole")
         parts += [
             f"{count:,} {word}"
             for count, word in (
+                (report.sources_kept, "of them still at the source"),
                 (report.unverified, "unverified"),
                 (report.skipped, "skipped"),
                 (report.deleted, "deleted"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import importlib
+import logging
 import os
 import signal
 from collections.abc import Iterator
@@ -72,8 +73,19 @@ def dask_cluster(address: str) -> Iterator[Executor]:
     except ValueError as error:
         cure = "Write it like tcp://scheduler:8786"
         raise ConfigError(f"{address}: Not the address of a Dask scheduler. {cure}") from error
-    with client:
+    with _silenced(logging.getLogger("distributed")), client:
         if not client.nthreads():
             cause = f"The cluster has no workers. Start one with: dask worker {address}"
             raise OSError(errno.EAGAIN, cause, address)
         yield client.get_executor(pure=False)
+
+
+@contextlib.contextmanager
+def _silenced(logger: logging.Logger) -> Iterator[None]:
+    """Dask warns of work that it lost. The engine does that again, and reports what fails."""
+    before = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [logging.NullHandler()], False
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = before

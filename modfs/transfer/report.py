@@ -32,6 +32,8 @@ class Report:
     """Copied files that only their length could vouch for."""
     whole_directories: int = 0
     """Moved by one rename, and too large to be worth counting: `copied` leaves their files out."""
+    sources_kept: int = 0
+    """Files that a move copied and did not remove, because it failed or was stopped."""
     failures: list[Failure] = field(default_factory=list, repr=False)
     """The first `MOST_FAILURES_KEPT`. Events tell of all."""
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from modfs.host.location import Location
 from modfs.plugin import WriteOptions, os_error
 from modfs.transfer.control import Meter
-from modfs.transfer.destinations import naming
+from modfs.transfer.destinations import look, naming
 from modfs.transfer.moving.mover import writing
 from modfs.transfer.moving.reading import opened, pass_through, read_whole
 from modfs.transfer.options import URI
 from modfs.transfer.records.leftovers import StreamRecord
 from modfs.transfer.report import Report
-from modfs.transfer.route import MIB
+from modfs.transfer.route import MIB, is_flat
 from modfs.transfer.running.engine import Run
 from modfs.transfer.settings import settings_from
 
@@ -42,6 +42,9 @@ def copy_stream(
             mount.require("open_writer")
             if target.path[-1:] in ("", "/"):
                 raise os_error(errno.EISDIR, "A stream has no name of its own; give the copy one")
+            if is_flat(mount) and _is_directory(target):
+                # The store would take the name, and some then hide all that lies below it.
+                raise os_error(errno.EISDIR)
         run.bytes_total = size_hint or 0
         if run.settings.dry_run:
             return _count(run, STREAM, target.shown, (size_hint or 0, True))
@@ -89,6 +92,14 @@ def read_stream(host: Host, src: URI, target: BinaryIO, options: Mapping[str, An
         run.workers.put(fetch, run, lambda _, result: _count(run, source.shown, STREAM, result))
 
     return Run(host, settings_from(host, options)).execute(body)
+
+
+def _is_directory(target: Location) -> bool:
+    try:
+        old = look(target)
+    except PermissionError:  # A plain write must not need the right to look.
+        return False
+    return old is not None and old.is_dir
 
 
 def _count(run: Run, source: str, target: str, result: tuple[int, bool] | Exception) -> None:

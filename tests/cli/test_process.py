@@ -1,6 +1,8 @@
 """What only a real process shows: imports, signals, pipes, terminals and workers."""
 
+import io
 import json
+import logging
 import os
 import re
 import shutil
@@ -183,8 +185,16 @@ def test_workers_end_when_modfs_is_killed(slow_source):
     assert contents("dst") == {}
 
 
-def test_a_dask_cluster_moves_the_bytes(cli):
-    from distributed import LocalCluster
+def test_a_dask_cluster_moves_the_bytes_and_its_warnings_stay_unprinted(cli, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    def warn_and_get_executor(client, get_executor=Client.get_executor, **settings):
+        logging.getLogger("distributed.client").warning("Couldn't gather 1 keys")
+        return get_executor(client, **settings)
+
+    log = io.StringIO()
+    monkeypatch.setattr(logging.getLogger("distributed"), "handlers", [logging.StreamHandler(log)])
+    monkeypatch.setattr(Client, "get_executor", warn_and_get_executor)
 
     fill("src")
     settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
@@ -195,6 +205,7 @@ def test_a_dask_cluster_moves_the_bytes(cli):
         cluster.wait_for_workers(1)
         assert (cli(*command).status, contents("dst")) == (0, TREE)
         assert sum(worker.state.executed_count for worker in cluster.workers.values()) > 0
+    assert "gather" not in log.getvalue()
 
 
 def test_a_scheduler_that_is_down_or_misspelt_gets_one_line(cli, monkeypatch):

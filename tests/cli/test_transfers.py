@@ -75,6 +75,40 @@ def test_mv_moves_files_and_directories(cli, root):
     assert (contents(f"{root}/tree"), os.listdir("src")) == (TREE, [])
 
 
+def test_mv_counts_a_large_renamed_directory_as_one_folder(cli, monkeypatch):
+    monkeypatch.setattr("modfs.transfer.commands._MOST_COUNTED", 2)
+    outcome = cli("mv", "src", "dst")
+    assert re.fullmatch(r"0 files moved \(0 B\), 1 folder moved whole in \S+\n", outcome.err)
+    assert (contents("dst"), os.listdir()) == (TREE, ["dst"])
+
+
+def test_mv_does_not_call_moved_what_is_still_at_the_source(cli, bucket, monkeypatch):
+    def interrupt(_job):
+        raise KeyboardInterrupt
+
+    assert "4 files moved" in cli("mv", "-n", "src", bucket).err
+    with monkeypatch.context() as patch:
+        patch.setattr("modfs.transfer.running.retiring.retire_files", interrupt)
+        stopped = cli("mv", "src", bucket)
+    assert "4 files copied (267 B), 4 of them still at the source" in stopped.err
+    assert contents("src") == TREE
+    os.symlink("src", "link")
+    assert "4 files moved (267 B) in" in cli("mv", "link", f"{bucket}/linked").err
+    assert "4 files moved (267 B) in" in cli("mv", "src", bucket).err
+
+
+def test_a_stream_does_not_take_the_name_of_a_directory(cli, root):
+    fill(f"{root}/tree")
+    assert "Is a directory" in cli("cp", "-", f"{root}/tree", stdin=b"x").only_message()
+    assert contents(f"{root}/tree") == TREE
+
+
+@pytest.mark.parametrize("uri", ["s3:/bucket/key", "://key", "~/key"])
+def test_a_malformed_uri_is_printed_once(cli, uri):
+    for command in (["sync", "src", uri], ["ls", uri]):
+        assert cli(*command).only_message().count(uri) == 1
+
+
 def test_mv_expands_a_pattern_only_when_asked(cli):
     assert "--glob" in cli("mv", "src/*.txt", "out/").only_message()
     assert cli("mv", "--glob", "src/*.txt", "out/").status == 0

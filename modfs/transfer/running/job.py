@@ -109,7 +109,7 @@ class Job:
         self.lane.failures_in_a_row = 0
         if self.moved is not None and action != "move":
             version = source_version if verified else None
-            self.moved.append(Moved(source.path, task.path, version, source.link))
+            self._retire_later(Moved(source.path, task.path, version, source.link))
         if (
             self.pair
             and source_version
@@ -166,6 +166,11 @@ class Job:
                 time.sleep(remaining / 1e9)
         self._barrier_due = time.monotonic() + _BARRIER_SECONDS
 
+    def _retire_later(self, moved: Moved) -> None:
+        assert self.moved is not None
+        self.moved.append(moved)
+        self.run.report.sources_kept += not self._dry_run
+
     def _failed(self, task: Copy, error: Exception) -> None:
         run = self.run
         if run.pace.stop.is_set():
@@ -207,7 +212,7 @@ class Job:
             source = self.source_uri(step.source.path)
             run.note("link", source, self.target_uri(step.path), 0, step.reason)
             if self.moved is not None:
-                self.moved.append(Moved(step.source.path, step.path, None, step.source.link))
+                self._retire_later(Moved(step.source.path, step.path, None, step.source.link))
         elif isinstance(step, MakeDirectory):
             run.note("mkdir", None, self.target_uri(step.path), 0, "new")
 

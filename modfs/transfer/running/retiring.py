@@ -27,7 +27,9 @@ def retire_files(job: Job) -> None:
         return
 
     def retired(moved: Moved, result: Exception | None) -> None:
-        if result is not None:
+        if result is None:
+            run.report.sources_kept -= 1
+        else:
             job.fail(moved.source_path, moved.path, result, at_target=False)
 
     for moved in job.moved.drain():

@@ -313,6 +313,8 @@ class Tree:
         if self._root.link is not None:  # Only the link moves on; what it led to stays.
             if self._is_flawless:
                 retiring.remove(job.mover.route, self._root.path[:-1])
+                assert job.moved is not None
+                self._run.report.sources_kept -= sum(1 for _ in job.moved.drain())
             return
         retiring.retire_files(job)
         self._run.drain()
