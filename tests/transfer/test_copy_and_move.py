@@ -243,7 +243,12 @@ def test_a_source_that_changes_under_a_copy_is_never_published_torn(world, size)
             if edits:
                 edit_in_secret(source / "f", edits.pop())
 
-    calls.before["s3", "upload_part"] = calls.before["file", "read_file"] = edit
+    def edit_before_the_second_part(_reader, offset, _buffer):
+        if offset:
+            edit()
+
+    calls.before["file", "read_file"] = edit
+    calls.before["file", "read_into"] = edit_before_the_second_part
     world.copy(source / "f", target / "f")
     assert target.files() == {"f": bytes([1]) * size}
 
@@ -256,7 +261,7 @@ def test_a_source_that_never_rests_fails_and_leaves_no_parts(world, minio):
         with open(source / "f", "ab") as file:
             file.write(b"+")
 
-    calls.before["s3", "upload_part"] = grow
+    calls.before["file", "read_into"] = grow
     with pytest.raises(modfs.TransferError) as caught:
         world.copy(source / "f", target / "f")
     assert isinstance(caught.value.__cause__, modfs.SourceChangedError)
