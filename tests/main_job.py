@@ -59,6 +59,8 @@ def main(environment, scratch, server):
         assert records("sync", *pair)[-1]["copied"] == len(files)
         assert records("sync", *pair)[-1]["copied"] == 0
     assert contents(scratch / "back") == expected
+    run("modfs", "sync", source, scratch / "beside")
+    assert contents(scratch / "beside") == expected
 
     listed = [
         record["path"] for record in records("ls", "-r", f"{store}/cli") if not record["is_dir"]

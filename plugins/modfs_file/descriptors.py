@@ -42,7 +42,8 @@ def write_all(descriptor: int, data: bytes | memoryview, offset: int | None = No
 
 def copy_range(source: int, target: int, start: int, end: int) -> None:
     """Copy a range to the same offsets, inside the kernel (or by reflink) where it can."""
-    if sys.platform == "linux":
+    # conda builds Python against a C library that is too old to have it.
+    if sys.platform == "linux" and hasattr(os, "copy_file_range"):
         try:
             while start < end:
                 count = min(end - start, _KERNEL_STEP)

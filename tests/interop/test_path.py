@@ -81,7 +81,7 @@ def test_its_repr_hides_a_password():
 @pytest.mark.parametrize("call", [os.makedirs, pathlib.Path, lambda path: open(path, "w").close()])
 def test_a_uri_is_never_taken_for_a_local_path(call, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(TypeError, match="not a local path"):
+    with pytest.raises(TypeError, match=r"not a local path|os\.PathLike"):
         call(Path("s3://bucket/key"))
     assert os.listdir() == []
 

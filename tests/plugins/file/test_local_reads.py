@@ -73,6 +73,13 @@ def test_a_kernel_copy_of_an_edited_file_is_not_published(path, edit):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux copies in the kernel")
+def test_a_copy_needs_no_kernel_copy(path, monkeypatch):
+    monkeypatch.delattr(os, "copy_file_range", raising=False)
+    modfs.copy(path, path.with_name("b"))
+    assert path.with_name("b").read_bytes() == DATA
+
+
+@pytest.mark.skipif(not hasattr(os, "copy_file_range"), reason="this Python has no kernel copy")
 def test_a_copy_goes_on_by_hand_where_the_kernel_stops(path, monkeypatch):
     def first_bytes_only(source, target, count, start, _):
         if start:
