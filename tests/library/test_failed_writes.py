@@ -50,7 +50,8 @@ def test_a_forgotten_writer_is_discarded_with_a_warning(fs, place, opener, data,
         del holder
         if in_a_cycle:
             gc.collect()
-    assert len(warnings) == 1
+    # The collection also finds what earlier tests left behind.
+    assert sum(place / "a" in str(warning.message) for warning in warnings) == 1
     assert place.files() == {"a": b"old"}
 
 
