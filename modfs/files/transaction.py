@@ -141,6 +141,6 @@ def _publish(files: list[_HeldFile]) -> None:
             try:
                 file.publish()
             except BaseException as error:
-                error.add_note(f"The transaction had published {published} earlier files.")
+                error.add_note(f"Files that the transaction had already published: {published}")
                 raise
             published += 1

@@ -98,7 +98,7 @@ def explain(refusal: Refusal, bucket: str, *, anonymous: bool = False) -> OSErro
     if refusal.is_absence:
         return os_error(errno.ENOENT)
     if code == "NoSuchBucket":
-        cure = "check its name and the endpoint, or create it"
+        cure = "check its name and the endpoint, or create it with the store's own tools"
         return os_error(errno.ENOENT, f"The bucket {bucket} does not exist; {cure}")
     if code in _EXPLANATIONS:
         return os_error(*_EXPLANATIONS[code])

@@ -6,7 +6,8 @@ import pytest
 
 import modfs
 from modfs.transfer.planning import scan
-from tests.support.fault_proxy import Vendor
+from modfs.transfer.running import workers
+from tests.support.fault_proxy import ALWAYS, Vendor
 from tests.transfer.world import counts, noise
 
 FILES = {f"{number % 4}/{number}": noise(number * 10, number) for number in range(1, 71)}
@@ -73,3 +74,31 @@ def test_a_split_listing_does_not_list_finished_folders_again(world, proxy, monk
     prefixes = {request.query.get("prefix", "")[-3:] for request in proxy.requests}
     assert prefixes & {"/0/", "/1/", "/2/", "/3/"} == {"/2/", "/3/"}
     assert target.files() == FILES
+
+
+def test_a_store_that_keeps_throttling_ends_the_run_early(world, proxy, short_pauses):
+    source = world.tree("disk", {f"{number}": b"x" for number in range(400)})
+    store = world.tree("proxied")
+    proxy.inject("503", "PutObject", times=ALWAYS)
+    with pytest.raises(modfs.TransferError) as caught:
+        world.sync(source, store)
+    assert caught.value.report.failed < 100
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_sync_into_a_missing_bucket_fails_before_any_upload(world, proxy, dry_run):
+    scheme = world.tree("proxied").partition(":")[0]
+    proxy.reset()
+    with pytest.raises(FileNotFoundError, match="bucket"):
+        world.sync(world.tree("disk", FILES), f"{scheme}://no-such-bucket/a", dry_run=dry_run)
+    assert "PutObject" not in proxy.operations()
+
+
+def test_jobs_stay_within_the_limit_on_descriptors(world, proxy, monkeypatch):
+    monkeypatch.setattr(workers, "descriptor_limit", lambda: 32)
+    started = []
+    start = workers.start_thread
+    monkeypatch.setattr(workers, "start_thread", lambda work: started.append(start(work)))
+    source, store = world.tree("disk", FILES), world.tree("proxied")
+    assert counts(world.sync(source, store, jobs=256)) == (70, 0, 0, 0)
+    assert len(started) == 4

@@ -159,7 +159,12 @@ class Listing:
     def _pages(self, prefix: str, recursive: bool, first_limit: int = PAGE_SIZE) -> Iterator[Entry]:
         cursor, limit = None, first_limit
         while True:
-            page = self._table["list_page"](prefix, recursive, cursor, limit)
+            try:
+                page = self._table["list_page"](prefix, recursive, cursor, limit)
+            except FileNotFoundError as error:
+                # An absent prefix is an empty page, so it may be the whole store that is absent.
+                vars(error)["may_concern_store"] = True
+                raise
             if not isinstance(page, Page):
                 raise self._native.broke("list_page", "must give a Page")
             yield from page.entries

@@ -66,9 +66,11 @@ class Holdings:
                     if listing.own is not None and listing.directory:
                         self.entries.put(self.key(listing.directory), listing.own)
                     self._add(listing.files)
-            except FileNotFoundError:
+            except FileNotFoundError as error:
                 if root is not None:
                     raise
+                if getattr(error, "may_concern_store", False):
+                    self._mount.filesystem.stat("")
         return root
 
     def lacks_marker(self, directory: str, old: Entry | None) -> bool:

@@ -140,9 +140,10 @@ class Lane:
         self.failures_in_a_row += 1
         if self.failures_in_a_row == 1:
             self._store_failures = 0
-        # The host has retried a silent store for seconds already.
+        # The host has retried a silent or overloaded store for seconds already.
         is_full = at_target and getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-        self._store_failures += is_full or isinstance(error, ConnectionError | TimeoutError)
+        is_down = isinstance(error, ConnectionError | TimeoutError)
+        self._store_failures += is_full or is_down or getattr(error, "throttled", False)
         hopeless = self._store_failures >= _STORE_FAILURES_TOLERATED
         if at_target and is_flat(location.mount):
             if isinstance(error, FileNotFoundError) and not self._store_exists:

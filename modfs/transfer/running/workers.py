@@ -35,6 +35,11 @@ def descriptor_limit() -> int:
     return 2**20 if limit == resource.RLIM_INFINITY else limit
 
 
+def _most_threads() -> int:
+    """Each holds a connection, which takes three descriptors, and a file or two."""
+    return max(descriptor_limit() // 8, 2)
+
+
 def attempt(perform: Perform, task: Any, meter: Meter) -> Any:
     """Give the result or the exception, which keeps no buffer alive."""
     try:
@@ -50,7 +55,7 @@ class Workers:
     def __init__(self, pace: Pace, jobs: int | None) -> None:
         self._pace = pace
         self._jobs = jobs
-        self._width = Width(jobs or 1)
+        self._width = Width(min(jobs or 1, _most_threads()))
         self._active = self._width.threads
         """The threads of a higher rank rest."""
         self._turn = threading.Condition()
@@ -80,7 +85,7 @@ class Workers:
         first, most = _REMOTE_THREADS if remote else _LOCAL_THREADS
         # A thread beyond a store's limit works on the other side meanwhile.
         most = min(most, *((mount.max_concurrency or most) + 1 for mount in mounts))
-        most = min(most, max(descriptor_limit() // 8, 2))
+        most = min(most, _most_threads())
         self._width.allow(at_once or first, most)
         self._review()
 
