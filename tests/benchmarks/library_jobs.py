@@ -45,7 +45,7 @@ def random_reads(fs, uri, count):
         with fs.open_random(uri) as file:
             return in_threads(lambda at: file.read_at(at, RANGE), random_offsets(count, file.size))
     offsets = random_offsets(count, fs.size(uri))
-    return in_threads(lambda at: fs.cat_file(uri, at, at + RANGE), offsets)
+    return in_threads(lambda at: fs.cat_file(uri, start=at, end=at + RANGE), offsets)
 
 
 def stream_read(fs, uri, count):
