@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
@@ -25,6 +27,9 @@ from modfs_file.entries import describe
 from modfs_file.staging import StagedFile
 from modfs_file.targets import Target, claim, resolve
 
+_turns: weakref.WeakValueDictionary[tuple[int, str], threading.Lock] = weakref.WeakValueDictionary()
+"""Linux lets one thread at a time write to a file. The others would spin, where these sleep."""
+
 
 def begin(path: str, options: WriteOptions) -> str:
     upload_id = options.write_id or os.urandom(8).hex()
@@ -43,9 +48,11 @@ def store_part(upload: Upload, part: Part, source: BinaryIO) -> Part:
     from zlib_ng.zlib_ng import crc32
 
     checksum = size = 0
+    turn = _turns.setdefault((os.getpid(), upload.id), threading.Lock())
     with _opened(upload) as descriptor:
         while size < part.size and (data := source.read(min(part.size - size, CHUNK_SIZE))):
-            size += write_all(descriptor, data, part.offset + size)
+            with turn:
+                size += write_all(descriptor, data, part.offset + size)
             checksum = crc32(data, checksum)
     if size != part.size:
         raise SourceChangedError(f"The source gave {size} bytes instead of {part.size}")
