@@ -19,6 +19,7 @@ from modfs.host.location import Location
 from modfs.plugin import WriteOptions
 
 BUFFER_SIZE = 256 * 2**10
+_EXIT_SECONDS = 2
 
 
 class UnclosedWriterWarning(RuntimeWarning):
@@ -28,12 +29,27 @@ class UnclosedWriterWarning(RuntimeWarning):
 _writers: weakref.WeakValueDictionary[int, WritableFile] = weakref.WeakValueDictionary()
 
 
-@atexit.register
-def _report_open_writers() -> None:
-    """`__del__` comes too late to warn, or never, for a file held by a logger or a thread."""
-    for reference in _writers.valuerefs():
-        if (file := reference()) is not None and file._is_forgotten():
+class _AfterExitHandlers:
+    """Discards the writers that are still open when the program ends.
+
+    Their own `__del__` would come when no request can be sent any more, or never. An exit handler
+    would come too early, since a later one may close them. But `atexit` lets go of its handlers
+    only when all have run, and threads and imports still work then.
+    """
+
+    _is_exiting = False
+
+    def __call__(self) -> None:
+        self._is_exiting = True
+
+    def __del__(self) -> None:
+        files = [reference() for reference in _writers.valuerefs()] if self._is_exiting else []
+        forgotten = [file for file in files if file is not None and file._give_up()]
+        for file in forgotten:
             file._warn()
+
+
+atexit.register(_AfterExitHandlers())
 
 
 class WritableFile(io.BufferedIOBase):
@@ -187,6 +203,20 @@ class WritableFile(io.BufferedIOBase):
 
     def _is_forgotten(self) -> bool:
         return self._is_open and self._generation == forks.generation and self._failure is None
+
+    def _give_up(self) -> bool:
+        """Discard a forgotten file while its store can be reached. Say whether it was forgotten."""
+        # A disk can be reached to the very end, when the owner's `__del__` may yet close the file.
+        is_remote = not self._location.mount.low_latency
+        # A daemon thread may be stuck in a write.
+        if is_remote and self._is_forgotten() and self._lock.acquire(timeout=_EXIT_SECONDS):
+            try:
+                forgotten = self._is_forgotten()
+                self._discard_quietly()
+                return forgotten
+            finally:
+                self._lock.release()
+        return self._is_forgotten()
 
     def _warn(self) -> None:
         self._warned = True

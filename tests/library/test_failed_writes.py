@@ -105,6 +105,17 @@ def test_a_writer_left_open_at_exit_is_discarded_with_a_warning_that_shows(place
     assert place.files() == {"a": b"old"}
 
 
+@only("disk")
+def test_an_exit_handler_that_closes_a_writer_publishes_it_without_a_warning(place):
+    script = (
+        "import atexit, sys\natexit.register(lambda: file.close())\n"
+        "import modfs\nfile = modfs.open(sys.argv[1], 'w')\nfile.write('new')"
+    )
+    command = [sys.executable, "-c", script, place.put("a", b"old")]
+    assert subprocess.run(command, capture_output=True, text=True).stderr == ""
+    assert place.files() == {"a": b"new"}
+
+
 @only("disk", "minio", "five")
 @pytest.mark.parametrize("syncs", [0, 1, 3])
 def test_a_kill_leaves_the_old_content_or_the_last_sync(fs, place, syncs):

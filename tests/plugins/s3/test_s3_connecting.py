@@ -416,6 +416,25 @@ forgotten.write(bytes(2**23 + 1))
     assert fs.read_bytes(f"{root}/thread") == b"t" * 2**21
 
 
+def test_a_writer_left_open_at_exit_leaves_no_parts(minio, root, transport, fs):
+    options = {**minio.options, "transport": transport}
+    code = f"""
+import atexit, warnings
+atexit.register(lambda: closed_late.close())
+import modfs
+warnings.simplefilter("ignore", modfs.UnclosedWriterWarning)
+fs = modfs.ModularFileSystem({{"s3": {options!r}}})
+forgotten, closed_late = fs.open("{root}/forgotten", "wb"), fs.open("{root}/late", "wb")
+for file in (forgotten, closed_late):
+    file.write(bytes(2**24 + 1))
+"""
+    run_python(code, {})
+    assert fs.listdir(root) == ["late"]
+    assert fs.stat(f"{root}/late").size == 2**24 + 1
+    bucket, _, key = f"{root}/forgotten".removeprefix("s3://").partition("/")
+    assert minio.unfinished_uploads(bucket, key) == []
+
+
 def test_ctrl_c_ends_a_stalled_request(fs, root, proxy):
     fs.listdir(root)
     left = threading.Event()
