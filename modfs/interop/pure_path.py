@@ -112,7 +112,12 @@ class PurePath(JoinablePath):  # type: ignore[misc]
         return self.parts == other.parts if isinstance(other, PurePath) else NotImplemented
 
     def __lt__(self, other: PurePath) -> bool:
-        return self.parts < other.parts if isinstance(other, PurePath) else NotImplemented
+        return self._rank < other._rank if isinstance(other, PurePath) else NotImplemented
+
+    @property
+    def _rank(self) -> tuple[bool, Any]:
+        """Local paths come first, in pathlib's order, which differs between Pythons."""
+        return self._is_uri, self.parts if self._is_uri else pathlib.PurePosixPath(*self.parts)
 
     # Names
 
