@@ -227,7 +227,7 @@ class ModularFileSystem:
 
     def scandir(self, uri: URILike = ".", recursive: bool = False) -> Iterator[Entry]:
         """Stream the entries in a directory, or with `recursive` all below it, in any order."""
-        return trees.scandir(self.host.locate(uri), recursive)
+        return trees.scandir(self.host, self.host.locate(uri), recursive)
 
     def walk(
         self,
@@ -237,7 +237,7 @@ class ModularFileSystem:
         followlinks: bool = False,
     ) -> Iterator[tuple[str, list[str], list[str]]]:
         """As `os.walk`, except that errors raise unless `onerror` takes them."""
-        return trees.walk(self.host.locate(uri), topdown, onerror, followlinks)
+        return trees.walk(self.host, self.host.locate(uri), topdown, onerror, followlinks)
 
     def glob(self, pattern: URILike) -> list[str]:
         """Give the sorted URIs that match `*`, `?`, `[]` and `**`."""

@@ -50,6 +50,7 @@ from modfs.errors import (
     UnsupportedOperationError,
     os_error,
 )
+from modfs.redaction import redact
 
 __all__ = [
     "API",
@@ -158,6 +159,10 @@ class Entry(NamedTuple):
     settles_ns: int = 0
     """For a `version` made of timestamps: the `time.time_ns()` at which their tick is over.
     Until then another edit could leave the version as it is."""
+
+    def __repr__(self) -> str:
+        shown = self._replace(path=redact(str(self.path)))._asdict()
+        return f"Entry({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     @property
     def name(self) -> str:

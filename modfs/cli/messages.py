@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 
 from modfs.errors import InvalidURIError, ModfsError, SourceChangedError
-from modfs.host.uri import redact
+from modfs.redaction import redact
 
 _CHECK_CONNECTION = "Check the endpoint and the network"
 _FREE_SPACE = "Free some space and run the command again"

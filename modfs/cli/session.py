@@ -57,7 +57,7 @@ class Session:
 
     def say(self, text: str) -> None:
         """Print a message that may quote a URI."""
-        from modfs.host.uri import redact
+        from modfs.redaction import redact
 
         self.output.message(redact(text))
 

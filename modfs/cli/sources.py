@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from modfs.errors import UnsupportedOperationError
-from modfs.host.uri import redact
+from modfs.redaction import redact
 
 if TYPE_CHECKING:
     from modfs.filesystem import ModularFileSystem

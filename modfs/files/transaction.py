@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import functools
+from collections.abc import Iterator
 from typing import Any, Self
 
-from modfs.errors import UnsupportedOperationError
+from modfs.errors import UnsupportedOperationError, os_error
 from modfs.files import whole
 from modfs.files.opening import Mode
 from modfs.files.writable import TextWriter, WritableFile
@@ -51,6 +54,9 @@ class Transaction:
         self._files: list[_HeldFile] = []
         self._texts: list[TextWriter] = []
         self._generation: int | None = None
+        self._failure: BaseException | None = None
+        self._staged: dict[tuple[str, str], _HeldFile] = {}
+        """The last file opened at each place."""
 
     def __enter__(self) -> Self:
         if self._generation is not None:
@@ -61,8 +67,14 @@ class Transaction:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         generation, self._generation = self._generation, None
         files, texts, self._files, self._texts = self._files, self._texts, [], []
+        failure, self._failure, self._staged = self._failure, None, {}
         try:
             if error is None and generation == forks.generation:
+                if failure is not None:
+                    message = (
+                        f"Nothing was published, because a file could not be written ({failure})"
+                    )
+                    raise os_error(errno.EIO, message) from failure
                 for unclosed in (*texts, *files):
                     unclosed.close()
                 _publish(files)
@@ -80,10 +92,11 @@ class Transaction:
         newline: str | None = None,
     ) -> Any:
         """As `modfs.open`, for writing."""
-        parsed = Mode.parse(mode, buffering, encoding, errors, newline)
-        if parsed.action == "r":
-            raise ValueError("A transaction only writes: read with modfs.open")
-        file = parsed.writer(functools.partial(self.open_writable, uri))
+        with self._fatal():
+            parsed = Mode.parse(mode, buffering, encoding, errors, newline)
+            if parsed.action == "r":
+                raise ValueError("A transaction only writes: read with modfs.open")
+            file = parsed.writer(functools.partial(self.open_writable, uri))
         if isinstance(file, TextWriter):
             self._texts.append(file)
         return file
@@ -97,7 +110,19 @@ class Transaction:
     ) -> WritableFile:
         if self._generation != forks.generation:
             raise ValueError("Open files inside `with modfs.transaction() as tx:`, in its process")
-        location = self._host.locate(uri)
+        with self._fatal():
+            return self._hold(self._host.locate(uri), append, exclusive, if_version)
+
+    def _hold(
+        self, location: Location, append: bool, exclusive: bool, if_version: str | None
+    ) -> WritableFile:
+        place = _place_of(location)
+        earlier = self._staged.get(place)
+        # These go by what is published, which the earlier file would change under them.
+        builds_on_it = append or exclusive or if_version is not None
+        if builds_on_it and earlier is not None and (earlier.is_prepared or not earlier.closed):
+            message = "The transaction already writes this file: keep it open and write on"
+            raise location.explain(os_error(errno.EBUSY, message))
         # Durable, so that not even a power cut can leave a later file without an earlier one.
         durable = "durable_write" in location.mount.features
         options = WriteOptions(None, exclusive, if_version, append, durable)
@@ -105,6 +130,7 @@ class Transaction:
             options = _staged_append(location, options)
         file = _HeldFile(location, options)
         self._files.append(file)
+        self._staged[place] = file
         return file
 
     def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
@@ -114,8 +140,27 @@ class Transaction:
     def write_text(
         self, uri: URILike, text: str, encoding: str = "utf-8", errors: str | None = None
     ) -> int:
-        self.write_bytes(uri, whole.encoded(text, encoding, errors))
+        with self._fatal():
+            self.write_bytes(uri, whole.encoded(text, encoding, errors))
         return len(text)
+
+    @contextlib.contextmanager
+    def _fatal(self) -> Iterator[None]:
+        """A caller that catches the error must not get the other files without this one."""
+        try:
+            yield
+        except BaseException as error:
+            if self._generation is not None:
+                self._failure = self._failure or error
+            raise
+
+
+def _place_of(location: Location) -> tuple[str, str]:
+    try:
+        return location.mount.filesystem.locate(location.path)
+    except OSError as error:
+        location.explain(error)
+        raise
 
 
 def _staged_append(location: Location, options: WriteOptions) -> WriteOptions:

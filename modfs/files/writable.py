@@ -205,24 +205,24 @@ class WritableFile(io.BufferedIOBase):
         return self._is_open and self._generation == forks.generation and self._failure is None
 
     def _give_up(self) -> bool:
-        """Discard a forgotten file while its store can be reached. Say whether it was forgotten."""
-        # A disk can be reached to the very end, when the owner's `__del__` may yet close the file.
-        is_remote = not self._location.mount.low_latency
+        """Discard a forgotten file, and say whether it was one."""
         # A daemon thread may be stuck in a write.
-        if is_remote and self._is_forgotten() and self._lock.acquire(timeout=_EXIT_SECONDS):
-            try:
-                forgotten = self._is_forgotten()
-                self._discard_quietly()
-                return forgotten
-            finally:
-                self._lock.release()
-        return self._is_forgotten()
+        if not (self._is_forgotten() and self._lock.acquire(timeout=_EXIT_SECONDS)):
+            return self._is_forgotten()
+        try:
+            forgotten = self._is_forgotten()
+            self._discard_quietly()
+            return forgotten
+        finally:
+            self._lock.release()
 
     def _warn(self) -> None:
         self._warned = True
+        loss = "what was written to it since it was opened or synced is discarded"
+        if self.mode == "ab" and "append_in_place" in self._location.mount.features:
+            loss = "its last bytes may be missing"
         warnings.warn(
-            f"{self.name} was never closed, so what was written to it since it was opened or "
-            "synced is discarded: use `with`, or call close()",
+            f"{self.name} was never closed, so {loss}: use `with`, or call close()",
             UnclosedWriterWarning,
             stacklevel=3,
         )
@@ -310,6 +310,11 @@ class TextWriter(io.TextIOWrapper):
             file._fail(error)
             raise
         file._poses_as_seekable = False
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        # The wrapper would take a child's text into its buffer, to be dropped without a word.
+        vars(self)["write"] = lambda text, file=self._file: file._check_usable()
 
     def __enter__(self) -> Self:
         self._file.__enter__()

@@ -10,8 +10,8 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from modfs.errors import PluginError
-from modfs.host.uri import redact
 from modfs.plugin import Backend, hookimpl
+from modfs.redaction import redact
 
 SCHEMES = "modfs.schemes"
 HOOKS = "modfs.hooks"

@@ -192,6 +192,8 @@ class Host:
         hint = f" (did you mean {close}?)" if close else ""
         if "." in plugin and plugin != scheme:
             hint = ' (write a class with a colon: "package.module:Class")'
+        elif plugin == "modfs":
+            hint = " (modfs://s3/bucket is for fsspec: here, write s3://bucket)"
         known = f"there are {', '.join(own)}, and `modfs plugins` lists those from fsspec"
         if plugin != scheme:
             return ConfigError(f"[{scheme}] names the unknown plugin {plugin!r}{hint}: {known}")

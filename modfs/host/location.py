@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from modfs.errors import TransferError
 from modfs.host import uri as uris
+from modfs.redaction import redact
 
 if TYPE_CHECKING:
     from modfs.host.mount import Mount
@@ -50,7 +51,7 @@ class Location(NamedTuple):
 
     @property
     def shown(self) -> str:
-        return uris.redact(self.uri)
+        return redact(self.uri)
 
     @property
     def absolute_uri(self) -> str:
@@ -90,7 +91,7 @@ def explain(error: _Error, uri: str, path: str = "") -> _Error:
         error.errno = code
         error.strerror = os.strerror(code) if names_only_the_path else message
     error.args = (error.errno, error.strerror)
-    error.filename = uris.redact(uri)
+    error.filename = redact(uri)
     del error.filename2
     vars(error)["explained"] = True
     return error

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union
 
 from modfs.errors import ConfigError
 from modfs.host.config import Setting
-from modfs.host.uri import MASK, looks_secret, redact
+from modfs.redaction import MASK, looks_secret, redact
 
 REQUIRED: Any = inspect.Parameter.empty
 

@@ -5,12 +5,17 @@ from __future__ import annotations
 import errno
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from modfs.errors import os_error
+from modfs.errors import SourceChangedError, os_error
+from modfs.host import forks
 from modfs.host import uri as uris
 from modfs.host.derived.naming import DELETE_BATCH
 from modfs.host.location import Location, parent_prefix
 from modfs.plugin import UNKNOWN_SIZE, Entry, temporary_owner
+
+if TYPE_CHECKING:
+    from modfs.host.host import Host
 
 Level = tuple[str, list[str], list[str]]
 
@@ -93,14 +98,39 @@ def _with_implied_directories(top: Location) -> Iterator[Entry]:
         raise
 
 
-def scandir(directory: Location, recursive: bool) -> Iterator[Entry]:
-    entries = descendants(directory) if recursive else children(directory)
+def scandir(host: Host, directory: Location, recursive: bool) -> Iterator[Entry]:
+    entries = _across_forks(host, directory, descendants if recursive else children)
     first = list(itertools.islice(entries, 1))  # A wrong URI fails here, not in the caller's loop.
     return (for_user(directory, entry) for entry in itertools.chain(first, entries))
 
 
+def _across_forks(
+    host: Host, directory: Location, listing: Callable[[Location], Iterator[Entry]]
+) -> Iterator[Entry]:
+    """A child leaves the parent's cursor alone: it lists again, and passes over what was given."""
+    generation, entries = forks.generation, listing(directory)
+    count = fingerprint = 0
+    while (entry := next(entries, None)) is not None:
+        count, fingerprint = count + 1, fingerprint + hash(entry.path)
+        yield entry
+        while generation != forks.generation:
+            forks.abandon(entries)
+            generation, entries = forks.generation, listing(_in_this_process(host, directory))
+            if sum(hash(it.path) for it in itertools.islice(entries, count)) != fingerprint:
+                reason = "The directory changed, so a forked child cannot continue its listing"
+                raise directory.explain(SourceChangedError(reason))
+
+
+def _in_this_process(host: Host, location: Location) -> Location:
+    return location._replace(mount=host.locate(location.absolute_uri).mount)
+
+
 def walk(
-    top: Location, topdown: bool, onerror: Callable[[OSError], object] | None, followlinks: bool
+    host: Host,
+    top: Location,
+    topdown: bool,
+    onerror: Callable[[OSError], object] | None,
+    followlinks: bool,
 ) -> Iterator[Level]:
     pending: list[Location | list[Level]] = [top]
     while pending:
@@ -109,7 +139,7 @@ def walk(
             yield from directory
             continue
         try:
-            entries = list(children(directory))
+            entries = list(children(_in_this_process(host, directory)))
         except OSError as error:
             if onerror is None:
                 raise

@@ -8,16 +8,12 @@ from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
 from modfs.errors import InvalidURIError
+from modfs.redaction import redact
 
 LOCAL_SCHEME = "file"
-MASK = "***"
 
 SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+._-]*")
 _AFTER_SCHEME = re.compile(r"([^/?#]*)/?(.*)", re.DOTALL)
-_PASSWORD = re.compile(r"(://[^/:]*:)[^/]*@")
-_SECRET_WORDS = r"secret|passw|passphrase|pwd|token|credential|signature|connection_string"
-_SECRET_NAME = re.compile(rf"{_SECRET_WORDS}|(?:^|[_-]|api)key$|^sig$|^auth$", re.IGNORECASE)
-_QUERY_PAIR = re.compile(r"(?<=[?&])([^=&?/]+)=[^&#\s]*[^&#\s:,;'\")]")
 
 
 class HasURI(Protocol):
@@ -125,17 +121,3 @@ def as_directory(uri: str) -> str:
     """Give the URI with the slash after which the names inside it follow."""
     lacks_authority = uri.endswith("://") and uri.count("/") == 2
     return uri if uri.endswith("/") and not lacks_authority else uri + "/"
-
-
-def looks_secret(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
-
-
-def redact(text: str) -> str:
-    """Mask the password and the secret query values of any URI in `text`."""
-    if "://" not in text:
-        return text
-    text = _PASSWORD.sub(rf"\1{MASK}@", text)
-    return _QUERY_PAIR.sub(
-        lambda pair: f"{pair[1]}={MASK}" if looks_secret(pair[1]) else pair[0], text
-    )

@@ -12,6 +12,7 @@ from typing import Any, Self
 from pathlib_abc import JoinablePath
 
 from modfs.host import uri as uris
+from modfs.redaction import redact
 
 _URI = re.compile(f"({uris.SCHEME.pattern})://([^/]*)/?(.*)", re.DOTALL)
 
@@ -100,7 +101,7 @@ class PurePath(JoinablePath):  # type: ignore[misc]
         return self._text
 
     def __repr__(self) -> str:
-        return f"modfs.Path({uris.redact(self._text)!r})"
+        return f"modfs.Path({redact(self._text)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._of, (self._anchor, self._names)

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from modfs.errors import InvalidURIError, UnsupportedOperationError
 from modfs.filesystem import ModularFileSystem
-from modfs.host.uri import URILike, redact
+from modfs.host.uri import URILike
+from modfs.redaction import redact
 from modfs.testing.case import Case, NotApplicableError
 from modfs.testing.cases import CASES
 from modfs.testing.sandbox import run_case

@@ -88,11 +88,13 @@ def list_dir(prefix: str) -> Iterator[Entry]:
     # Through a descriptor, the kernel looks up one name for each entry instead of a whole path.
     directory = os.open("/" + prefix, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        with os.scandir(directory) as children:
+        # A scan of the descriptor rewinds it when closed, even in a forked child that shares it.
+        with os.scandir("/" + prefix) as children:
             for child in children:
-                path = prefix + child.name
+                name = child.name
+                path = prefix + name
                 try:
-                    status = child.stat(follow_symlinks=False)
+                    status = os.lstat(name, dir_fd=directory)
                     if S_ISLNK(status.st_mode):
                         # A link into a closed directory is itself in plain view.
                         entry = _describe_link(path, status, (*_LEADS_NOWHERE, errno.EACCES))

@@ -4,6 +4,7 @@ import pytest
 
 import modfs
 from modfs.host import uri
+from modfs.redaction import redact
 
 
 def split(text):
@@ -91,4 +92,4 @@ def test_join_adds_one_slash_where_there_is_none(base, joined):
     ],
 )
 def test_only_secrets_are_masked_in_a_shown_uri(text, shown):
-    assert uri.redact(text) == shown
+    assert redact(text) == shown

@@ -4,6 +4,8 @@ import asyncio
 import gc
 import multiprocessing
 import pickle
+import subprocess
+import sys
 import threading
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -120,6 +122,65 @@ def test_a_forked_child_cannot_disturb_its_parents_writer(fs, place, ending):
     held[0].write(b"end")
     held[0].close()
     assert_same(fs.read_bytes(place / "a"), data + b"end")
+
+
+@only("disk", "minio")
+def test_a_forked_child_is_told_that_it_cannot_write_its_parents_text(fs, place):
+    def write(send):
+        with pytest.raises(modfs.UnsupportedOperationError, match="fork") as caught:
+            print("child", file=file)
+        send(caught.type.__name__)
+
+    with fs.open(place / "a", "w") as file, forked(write) as receive:
+        assert receive() == "UnsupportedOperationError"
+        file.write("parent")
+    assert place.files() == {"a": b"parent"}
+
+
+@pytest.mark.parametrize("recursive", [False, True])
+def test_a_forked_child_and_its_parent_both_finish_a_listing(fs, place, recursive):
+    # More names than the C library reads at once.
+    count = 2000 if place.store.name == "disk" else 5
+    place.fill(dict.fromkeys((f"{number:04}" for number in range(count)), b""))
+    entries = fs.scandir(place.root, recursive)
+    first = next(entries).name
+
+    def finish():
+        return sorted([first, *(entry.name for entry in entries)])
+
+    with forked(lambda send: send(finish())) as receive:
+        assert receive() == finish() == sorted(place.files())
+
+
+def test_a_forked_child_does_not_continue_a_listing_that_has_changed(tmp_path):
+    for name in "abc":
+        (tmp_path / name).touch()
+    entries = modfs.scandir(tmp_path)
+    modfs.remove(next(entries).path)
+
+    def finish(send):
+        with pytest.raises(modfs.SourceChangedError) as caught:
+            next(entries)
+        send(caught.value.filename)
+
+    with forked(finish) as receive:
+        assert receive() == str(tmp_path)
+    assert len(list(entries)) == 2
+
+
+def test_a_child_that_exits_does_not_rewind_its_parents_listing(tmp_path):
+    for name in "abc":
+        (tmp_path / name).touch()
+    script = """
+import itertools, os, sys, modfs
+for entry in itertools.islice(modfs.scandir(sys.argv[1]), 10):
+    os.write(1, entry.name.encode())
+    if not os.fork():
+        sys.exit()
+    os.wait()
+"""
+    listed = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
+    assert sorted(listed) == ["a", "b", "c"]
 
 
 def test_a_pickled_filesystem_reaches_the_same_files(fs, place):

@@ -163,3 +163,13 @@ def test_a_flipped_byte_is_read_again_or_reported(place, size):
             with fs.open(uri, "rb") as file, pytest.raises(OSError, match="checksum") as caught:
                 read(file)
             assert caught.value.filename == uri
+
+
+def test_an_entry_shows_no_secret():
+    entry = modfs.Entry("https://me:hunter2@host/a?token=hunter2", size=3)
+    assert repr(entry).startswith("Entry(path='https://me:***@host/a?token=***', size=3, ")
+
+
+def test_a_url_meant_for_fsspec_is_explained():
+    with pytest.raises(modfs.UnknownSchemeError, match="write s3://bucket"):
+        modfs.read_bytes("modfs://s3/bucket/key")

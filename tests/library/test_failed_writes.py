@@ -92,6 +92,7 @@ def test_a_file_written_while_an_exception_is_handled_is_published(fs, place):
         "raise RuntimeError",
         "import logging; logging.basicConfig(stream=file)",
         "sys.stdout = file",
+        "owner = type('Owner', (), {'__del__': lambda self, f=file: f.close()})(); 1 / 0",
         "import threading as t; t.Thread(target=lambda f=file: t.Event().wait(), daemon=1).start()",
     ],
 )

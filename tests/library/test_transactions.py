@@ -1,5 +1,7 @@
 """Several files that are published together, in the order opened, or not at all."""
 
+import contextlib
+
 import pytest
 
 import modfs
@@ -101,3 +103,41 @@ def test_a_finished_transaction_opens_nothing(tmp_path):
         pass
     with pytest.raises(ValueError, match="transaction"):
         transaction.open(tmp_path / "a", "w")
+
+
+@only("disk", "minio")
+@pytest.mark.parametrize(
+    "fail",
+    [
+        lambda transaction, place: transaction.write_text(place / "step", "\udc80"),
+        lambda transaction, place: transaction.open(place / "step", "w", encoding="no-such"),
+        lambda transaction, place: transaction.open_writable("no-such://a/step"),
+        lambda transaction, place: transaction.open(place / "taken", "x").close(),
+    ],
+)
+def test_a_file_that_could_not_be_begun_keeps_the_pointer_back(fs, place, fail):
+    place.put("taken", b"old")
+    with (  # noqa: PT012
+        pytest.raises(OSError, match=r"Nothing was published|exists"),
+        fs.transaction() as transaction,
+    ):
+        with contextlib.suppress(ValueError, LookupError, OSError):
+            fail(transaction, place)
+        transaction.write_text(place / "latest", "step")
+    assert place.files() == {"taken": b"old"}
+
+
+@pytest.mark.parametrize(("first", "second"), [("ab", "ab"), ("wb", "ab"), ("wb", "xb")])
+def test_a_file_cannot_build_on_one_that_is_not_yet_published(fs, place, first, second):
+    place.put("log", b"old")
+    with pytest.raises(OSError, match="already writes"), fs.transaction() as transaction:  # noqa: PT012
+        write(transaction, place / "log", b"a", first)
+        write(transaction, place / "log", b"b", second)
+    assert place.files() == {"log": b"old"}
+
+
+def test_the_last_of_two_writes_to_one_name_stays(fs, place):
+    with fs.transaction() as transaction:
+        transaction.write_text(place / "latest", "1")
+        transaction.write_text(place / "latest", "2")
+    assert place.files() == {"latest": b"2"}

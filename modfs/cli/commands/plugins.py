@@ -154,7 +154,7 @@ def check(context: click.Context, uri: str, verbose: bool, as_json: bool) -> Non
 
     It works in a new scratch folder under URI, and removes only that folder.
     """
-    from modfs.host.uri import redact
+    from modfs.redaction import redact
     from modfs.testing.live import check_uri
 
     session: Session = context.obj

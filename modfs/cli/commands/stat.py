@@ -8,8 +8,8 @@ from modfs.cli.entries import entry_record
 from modfs.cli.parsing import URI, Command, json_option
 from modfs.cli.session import Session
 from modfs.cli.text import human_size, quoted, table, utc_time
-from modfs.host.uri import redact
 from modfs.plugin import Attributes
+from modfs.redaction import redact
 
 if TYPE_CHECKING:
     from modfs.plugin import Entry

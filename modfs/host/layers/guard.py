@@ -10,8 +10,8 @@ from typing import Any
 
 from modfs.errors import ModfsError, PluginError, os_error
 from modfs.host.layers import LAZY_LISTINGS, SOURCE_POSITION
-from modfs.host.uri import MASK, redact
 from modfs.plugin import DeclinedError, Table
+from modfs.redaction import MASK, redact
 
 SHORTEST_SECRET = 4
 """Masking anything shorter would garble messages, and give the secret away by doing so."""

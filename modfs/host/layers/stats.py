@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from modfs.host import forks
 from modfs.host.layers import LAZY_LISTINGS
-from modfs.host.uri import redact
 from modfs.plugin import LayerContext, Reader, Table, Upload, hookimpl
+from modfs.redaction import redact
 
 log = logging.getLogger("modfs.calls")
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from modfs.host.uri import redact
 from modfs.plugin import (
     Upload,
     WriteOptions,
     temporary_name,
 )
+from modfs.redaction import redact
 from modfs.transfer.control import StoppedError
 from modfs.transfer.planning.filters import parent_of
 from modfs.transfer.route import is_missing, place_of

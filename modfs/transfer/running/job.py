@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from modfs.host import uri as uris
 from modfs.host.location import Location
 from modfs.plugin import Attributes, WriteOptions
+from modfs.redaction import redact
 from modfs.transfer.control import Meter, StoppedError
 from modfs.transfer.moving.mover import Mover
 from modfs.transfer.route import blame_target, is_flat, is_native
@@ -219,7 +220,7 @@ class Job:
 
 def _namer(root: Location) -> Callable[[str], str]:
     """Give the function from a path at or below `root` to its URI, with secrets masked."""
-    cut, stem = len(root.prefix), uris.redact(uris.as_directory(root.uri))
+    cut, stem = len(root.prefix), redact(uris.as_directory(root.uri))
     if uris.is_quoted(root.uri):
         return lambda path: root.at(path).shown
     shown = root.shown
