@@ -88,6 +88,11 @@ def test_join_adds_one_slash_where_there_is_none(base, joined):
             "https://h/a?X-Amz-Signature=***&n=1&sig=***",
         ),
         ("sftp://me@host:22/a:b@c", "sftp://me@host:22/a:b@c"),
+        ("s3://KEY:se/cr+et@bucket/a@b", "s3://KEY:***@bucket/a@b"),
+        ("s3://KEY:/secret@bucket/a", "s3://KEY:***@bucket/a"),
+        ("s3://KEY:12/secret@bucket/a", "s3://KEY:***@bucket/a"),
+        ("http://host:8080/@scope/a", "http://host:8080/@scope/a"),
+        ("http://[::1]:80/a@b", "http://[::1]:80/a@b"),
         ("s3://b/a?versionId=1", "s3://b/a?versionId=1"),
     ],
 )
