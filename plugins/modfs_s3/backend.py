@@ -64,6 +64,12 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
     ) -> None:
         super().__init__(authority)
         check_bucket(authority)
+        _refuse_empty(
+            endpoint_url=endpoint_url,
+            profile=profile,
+            access_key_id=access_key_id,
+            secret_access_key=secret_access_key,
+        )
         settings = resolve(
             Settings(
                 endpoint_url=endpoint_url,
@@ -107,3 +113,10 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
 
     def close(self) -> None:
         self._bucket.close()
+
+
+def _refuse_empty(**options: str | None) -> None:
+    """An unfilled template must not fall back to the environment's account."""
+    for name, value in options.items():
+        if value == "":
+            raise ConfigError(f"{name} is empty: fill it in, or leave it out")

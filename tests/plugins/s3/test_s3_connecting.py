@@ -187,6 +187,12 @@ def test_a_bad_option_is_named_without_its_secret(options, words):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.parametrize("name", ["endpoint_url", "profile", "access_key_id", "secret_access_key"])
+def test_an_empty_option_does_not_fall_back_to_another_account(name):
+    with pytest.raises(ConfigError, match=f"{name} is empty"):
+        S3Backend("bucket", **{name: ""})
+
+
 def test_an_unreadable_aws_config_is_named_without_its_content(aws_config):
     aws_config.write_text("aws_secret_access_key = hunter2\n")
     with pytest.raises(ConfigError, match=r"Cannot parse .*config") as raised:
