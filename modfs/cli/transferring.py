@@ -12,6 +12,7 @@ from modfs.cli.parsing import URI, dry_run_option, json_option, rate
 from modfs.cli.reporting import Reporter
 from modfs.cli.session import Session
 from modfs.errors import ModfsError
+from modfs.transfer.planning.filters import PatternError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -104,6 +105,8 @@ def run_transfer(
     processes, dask = options.pop("processes"), options.pop("dask")
     if processes and dask:
         raise click.UsageError("Choose one of --processes and --dask")
+    if "" in options["include"]:  # An unset variable must not widen a run to everything.
+        raise click.UsageError("--include needs a pattern, but got an empty one")
     given = {name: value for name, value in options.items() if value not in (None, ())}
 
     def start() -> Report:
@@ -111,7 +114,10 @@ def run_transfer(
         with _executor(processes, dask) as executor:
             if executor is not None:
                 given["executor"] = executor
-            return transfer(**reporter.listeners(), **given)
+            try:
+                return transfer(**reporter.listeners(), **given)
+            except PatternError as error:
+                raise click.UsageError(str(error)) from None
 
     reporter.run(start, cures)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from modfs.plugin import TransferEvent
 from modfs.transfer.options import Links
-from modfs.transfer.planning.filters import Filter, patterns_in
+from modfs.transfer.planning.filters import Filter, PatternError, patterns_in
 from modfs.transfer.report import Progress
 
 if TYPE_CHECKING:
@@ -68,4 +68,5 @@ def _patterns_from(host: Host, uri: Any) -> Sequence[str]:
         location.explain(error)
         raise
     except ValueError as error:
-        raise ValueError(f"{location.shown} cannot be read as patterns: {error}") from None
+        message = f"{location.shown} cannot be read as patterns ({error}); save it as UTF-8"
+        raise PatternError(message) from None

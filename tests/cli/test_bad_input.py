@@ -147,6 +147,12 @@ def test_only_debug_shows_a_traceback_even_of_a_bug(cli, monkeypatch):
         ("cp - a --exclude x", "--exclude"),
         ("cp a b --size-hint 1G", "standard input"),
         ("ls -0 -l", "--null"),
+        ("sync . b --exclude [", "can match nothing"),
+        ("sync . b --exclude !", "can match nothing"),
+        ("sync . b --exclude a\\", "can match nothing"),
+        ("sync . b --exclude [z-a]", "can match nothing"),
+        ("sync . b --exclude /", "write * for everything"),
+        ("sync . b --include=", "empty"),
     ],
 )
 def test_wrong_usage_exits_2_with_one_line(cli, command, hint):

@@ -76,6 +76,9 @@ def test_patterns_that_cannot_be_read_stop_the_transfer(world, tmp_path):
     (tmp_path / "patterns").write_bytes("*.log".encode("utf-16-le"))
     with pytest.raises(ValueError, match="save it as UTF-8"):
         world.sync(source, target, exclude_from=tmp_path / "patterns")
+    (tmp_path / "patterns").write_bytes("café".encode("cp1252"))
+    with pytest.raises(ValueError, match="save it as UTF-8"):
+        world.sync(source, target, exclude_from=tmp_path / "patterns")
     with pytest.raises(ValueError, match="can match nothing"):
         world.sync(source, target, exclude="data[")
     assert not target.exists()

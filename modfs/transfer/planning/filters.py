@@ -7,6 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from modfs.errors import ModfsError
+
+
+class PatternError(ModfsError, ValueError):
+    """A pattern, or a file of them, makes no sense."""
+
 
 class _Rule(NamedTuple):
     regex: re.Pattern[str]
@@ -77,13 +83,11 @@ def parent_of(name: str) -> str:
 
 
 def patterns_in(content: bytes) -> list[str]:
-    """Give the lines of a file of patterns. Bytes that are not UTF-8 match such bytes in names."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16")
-    else:
-        text = content.decode("utf-8-sig", "surrogateescape")
+    """Give the lines of a file of patterns, or raise `ValueError`."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = content.decode("utf-16" if is_wide else "utf-8-sig")
     if "\0" in text:
-        raise ValueError("it is not text; save it as UTF-8")
+        raise ValueError("it holds zero bytes")
     return re.split(r"\r\n|\r|\n", text)
 
 
@@ -97,9 +101,13 @@ def _compile(patterns: Sequence[str]) -> list[_Rule]:
         directories_only = text.rstrip().endswith("/")
         body = text.rstrip().removesuffix("/") if directories_only else text
         # Shells complete names with `./`. Left as it is, such a pattern would match nothing.
-        pattern = GitIgnoreSpecPattern(re.sub(r"^(!?)\./", r"\1/", body))
-        if pattern.regex is None or pattern.include is None:
-            raise ValueError(f"The pattern {text!r} can match nothing; write a literal [ as \\[")
+        try:
+            pattern = GitIgnoreSpecPattern(re.sub(r"^(!?)\./", r"\1/", body))
+        except (ValueError, re.error):
+            pattern = None
+        if pattern is None or pattern.regex is None or pattern.include is None:
+            cure = "put \\ before a literal [, ! or \\" if body else "write * for everything"
+            raise PatternError(f"The pattern '{text}' can match nothing; {cure}")
         regex = re.compile(pattern.regex.pattern, re.DOTALL)
         rules.append(_Rule(regex, pattern.include, directories_only))
     return rules
