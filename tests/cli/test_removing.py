@@ -53,6 +53,7 @@ def test_a_dry_run_of_rm_names_everything_and_removes_nothing(cli):
         "d/sub/deep",
         "d/sub/deep/d",
     ]
+    assert {record["size"] for record in records} == {None}
     assert cli("rm", "-n", "d/a.txt").lines == ["would delete d/a.txt"]
     assert contents("d") == TREE
 

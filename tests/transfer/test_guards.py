@@ -53,6 +53,15 @@ def test_over_max_delete_nothing_is_deleted(world):
     assert world.sync(source, target, delete=True, max_delete=4).deleted == 4
 
 
+@pytest.mark.parametrize("there", KINDS)
+def test_a_directory_that_cannot_give_way_to_a_file_stops_deletion(world, there):
+    before = {"sub/old.txt": b"1", "sub/kept.log": b"2", "extra": b"3"}
+    source, target = world.tree("disk", {"sub": b"f"}), world.tree(there, before)
+    with pytest.raises(modfs.TransferError, match="a directory in the destination"):
+        world.sync(source, target, delete=True, exclude="*.log")
+    assert target.files() == before
+
+
 def test_one_failure_lets_the_rest_go_on_and_stops_deletion(world, proxy):
     source, target = world.tree("disk", SAMPLE), world.tree("proxied", {"extra": b"1"})
     proxy.inject("403", lambda request: request.key.endswith("b.bin"), times=ALWAYS)

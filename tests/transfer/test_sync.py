@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -215,6 +216,20 @@ def test_a_new_mode_or_time_reaches_the_mirror_without_a_copy(world, there):
     world.sync(target, back)
     status = os.stat(back / "f")
     assert (status.st_mode & 0o777, status.st_mtime_ns) == (0o700, OLD_TIME)
+
+
+def test_a_new_mode_on_s3_reaches_those_who_have_the_file_already(world):
+    first, store = world.tree("disk", {"f": b"same"}), world.tree("s3")
+    second, third = world.tree("disk"), world.tree("disk")
+    world.sync(first, store)
+    for copy in (second, third):
+        world.sync(store, copy)
+    time.sleep(1.05)  # S3 tells its time in whole seconds.
+    os.chmod(second / "f", 0o700)
+    world.sync(second, store)
+    for copy in (first, third):
+        assert counts(world.sync(store, copy)) == (0, 1, 0, 0)
+        assert os.stat(copy / "f").st_mode & 0o777 == 0o700
 
 
 def test_directories_keep_their_time_and_mode_between_disks(world):

@@ -123,6 +123,6 @@ class _Remover:
             self.removed += 1
             self.session.done_so_far = f"{self.removed:,} removed"
         if self.as_json:
-            self.session.output.record(event_record(event))
+            self.session.output.record({**event_record(event), "size": None})
         elif self.verbose or self.dry_run:
             self.session.output.line(event_line(event))

@@ -40,6 +40,10 @@ class Deletions:
     def file_count(self) -> int:
         return len(self.in_the_way.files) + len(self.others.files)
 
+    @property
+    def can_clear_the_way(self) -> bool:
+        return not any(self._kept.get(key) for key, _ in self._blockers)
+
     def close(self) -> None:
         self._kept.close()
         self._blockers.close()

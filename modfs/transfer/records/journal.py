@@ -11,7 +11,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from modfs.plugin import Part
 from modfs.transfer.records.runs import cache_folder
@@ -29,7 +29,8 @@ BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS pairs (
     id INTEGER PRIMARY KEY AUTOINCREMENT, places BLOB UNIQUE, used_day INTEGER);
 CREATE TABLE IF NOT EXISTS equal (
-    pair INTEGER, name BLOB, versions TEXT, PRIMARY KEY (pair, name)) WITHOUT ROWID;
+    pair INTEGER, name BLOB, versions TEXT, seen_ns INTEGER,
+    PRIMARY KEY (pair, name)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS uploads (
     write_id TEXT PRIMARY KEY, run TEXT, store BLOB, place BLOB, mount BLOB, path BLOB,
     follow_link INTEGER, upload_id TEXT, source TEXT, day INTEGER);
@@ -161,23 +162,28 @@ class Journal:
         self, database: sqlite3.Connection, pair: Pair, names: Sequence[str]
     ) -> list[str | None]:
         """Give each name's `Pair.versions` when it was last equal."""
-        stem = pair.stem
-        keys = [(stem + name).encode("utf-8", "surrogatepass") for name in names]
-        query = "SELECT name, versions FROM equal WHERE pair = ? AND name IN"
-        return list(map(dict(select_in(database, query, keys, pair.id)).get, keys))
+        return _column(database, "versions", pair, names)
+
+    @_forgiving
+    def last_seen(
+        self, database: sqlite3.Connection, pair: Pair, names: Sequence[str]
+    ) -> list[int | None]:
+        """Give the time up to which each name's attributes are known to have been copied."""
+        return _column(database, "CAST(seen_ns AS INTEGER)", pair, names)
 
     @_forgiving
     def record(
-        self, database: sqlite3.Connection, pair: Pair, files: Iterable[tuple[str, str, str]]
+        self, database: sqlite3.Connection, pair: Pair, files: Iterable[tuple[str, str, str, int]]
     ) -> None:
-        """Note names as equal, each with its source's and its target's version."""
+        """Note names as equal, each with its source's and its target's version and `last_seen`."""
         number, stem, versions = pair.id, pair.stem, pair.versions
         rows = [
-            (number, (stem + name).encode("utf-8", "surrogatepass"), versions(source, target))
-            for name, source, target in files
+            (number, (stem + name).encode("utf-8", "surrogatepass"), versions(*both), seen_ns)
+            for name, *both, seen_ns in files
+            if abs(seen_ns) < 2**63  # SQLite's integers end in the year 2262.
         ]
         rows.sort()
-        database.executemany("INSERT OR REPLACE INTO equal VALUES (?, ?, ?)", rows)
+        database.executemany("INSERT OR REPLACE INTO equal VALUES (?, ?, ?, ?)", rows)
 
     @_forgiving
     def prune(
@@ -257,6 +263,15 @@ class Journal:
     def forget_upload(self, database: sqlite3.Connection, write_id: str) -> None:
         database.execute("DELETE FROM parts WHERE write_id = ?", (write_id,))
         database.execute("DELETE FROM uploads WHERE write_id = ?", (write_id,))
+
+
+def _column(
+    database: sqlite3.Connection, column: str, pair: Pair, names: Sequence[str]
+) -> list[Any]:
+    stem = pair.stem
+    keys = [(stem + name).encode("utf-8", "surrogatepass") for name in names]
+    query = f"SELECT name, {column} FROM equal WHERE pair = ? AND name IN"
+    return list(map(dict(select_in(database, query, keys, pair.id)).get, keys))
 
 
 def _split_stem(source: Place, target: Place) -> tuple[str, list[tuple[str, str]]]:

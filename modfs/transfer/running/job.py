@@ -59,7 +59,7 @@ class Job:
         self._has_barrier = is_native(target.mount, "sync_files")
         self._cut = len(target.prefix)
         self._unsynced: list[str] = []
-        self._equal: list[tuple[str, str, str]] = []
+        self._equal: list[tuple[str, str, str, int]] = []
         self._settles_ns = 0
         self._barrier_due = time.monotonic() + _BARRIER_SECONDS
 
@@ -117,7 +117,9 @@ class Job:
             and target_version
             and (self._is_durable or action == "skip")
         ):
-            self._equal.append((task.path[self._cut :], source_version, target_version))
+            # A write does not tell the store's time, so our own clock stands in for it.
+            seen_ns = (source.attributes is None and source.mtime_ns) or time.time_ns()
+            self._equal.append((task.path[self._cut :], source_version, target_version, seen_ns))
             if settles_ns > self._settles_ns:
                 self._settles_ns = settles_ns
         self._unsynced.append(task.path)

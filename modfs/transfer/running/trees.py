@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from modfs.plugin import Attributes, Entry, temporary_owner
 from modfs.transfer import sameness
 from modfs.transfer.control import Meter, RefusalError
+from modfs.transfer.moving.compare import lacks_attributes
 from modfs.transfer.planning.deletion import Deletions, Doomed
 from modfs.transfer.planning.filters import parent_of
 from modfs.transfer.planning.holdings import Holdings
@@ -86,7 +87,7 @@ class Tree:
         if self._deletes and self._is_flawless:
             self._plan_deletions(deletions)
         self._sweep_temporaries(deletions)
-        clears_the_way = self._deletes and self._is_flawless
+        clears_the_way = self._deletes and self._is_flawless and deletions.can_clear_the_way
         if clears_the_way:
             job.carry_out(deletions.preparations)
             self._delete(deletions.in_the_way, deletions)
@@ -180,11 +181,21 @@ class Tree:
         if pair is None or not recorded:
             return [None] * len(alike)
         versions = pair.versions
-        return [
+        verdicts = [
             then == versions(source.version, old.version)
             if then and source.version and old.version
             else None
             for then, (_, source, old) in zip(recorded, alike, strict=True)
+        ]
+        if not lacks_attributes(self._job.source.mount, alike[0][1]):
+            return verdicts
+        # A new time or mode leaves an ETag as it was, and shows only in the store's own time.
+        seen = self._run.journal.last_seen(pair, [name for name, _, _ in alike])
+        return [
+            None if verdict and (source.mtime_ns or 0) > (seen_ns or 0) else verdict
+            for verdict, (_, source, _), seen_ns in zip(
+                verdicts, alike, seen or [None] * len(alike), strict=True
+            )
         ]
 
     # Deleting
@@ -202,7 +213,8 @@ class Tree:
         if settings.max_delete is not None and count > settings.max_delete:
             raise RefusalError(
                 f"{count:,} of the files in {job.target.shown} would be deleted, over the limit of "
-                f"{settings.max_delete:,}, so none was; check with --dry-run, or raise --max-delete"
+                f"{settings.max_delete:,}, so none was; raise --max-delete, "
+                "or put --dry-run in its place to list them"
             )
         anything = count or deletions.others.directories or deletions.in_the_way.directories
         suspect = anything and sameness.may_be_one(job.source, job.target, moves=False)
