@@ -54,7 +54,7 @@ def running_bench(arguments):
         port, target_port = free_port(), server.endpoint.rpartition(":")[2]
         env = {"PATH": os.environ["PATH"], "HOME": folder, **server.env}
         with serving([sys.executable, relay.__file__, port, target_port, ROUND_TRIP_SECONDS], port):
-            yield Bench(Path(folder), server, f"http://127.0.0.1:{port}", env)
+            yield Bench(Path(folder), server, Path(data), f"http://127.0.0.1:{port}", env)
 
 
 def run_row(bench, row, arguments):

@@ -33,8 +33,9 @@ class Row(NamedTuple):
 
 
 class Bench:
-    def __init__(self, folder, server, slow_endpoint, env):
+    def __init__(self, folder, server, server_folder, slow_endpoint, env):
         self.folder = folder
+        self._trash = server_folder / ".minio.sys/tmp/.trash"
         self.server = server
         self.bucket = server.new_bucket()
         self.slow_endpoint = slow_endpoint
@@ -118,6 +119,9 @@ class Bench:
             command = ["s5cmd", "--log", "error", "rm", f"{target}/*"]
             subprocess.run(command, env=self.env(), capture_output=True)
             self.server.client.delete_object(Bucket=self.bucket, Key=self.key(target))
+            # MinIO keeps what is deleted for five minutes, which can fill the RAM disk.
+            for deleted in self._trash.iterdir():
+                shutil.rmtree(deleted, ignore_errors=True)
         elif target.is_dir():
             shutil.rmtree(target)
         else:
