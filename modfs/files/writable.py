@@ -59,6 +59,7 @@ class WritableFile(io.BufferedIOBase):
     _in_block = False
     _closes_with_block = False
     _warned = False
+    _given_up = False
 
     def __init__(self, location: Location, options: WriteOptions) -> None:
         self._location = location
@@ -184,6 +185,10 @@ class WritableFile(io.BufferedIOBase):
                         self._finish()
                     finally:
                         self._is_open = False
+                elif self._given_up and not sys.is_finalizing():
+                    # A daemon thread must not go on as if its file were published.
+                    message = "The file is discarded, because the program is ending"
+                    raise self._location.explain(os_error(errno.ECANCELED, message))
 
     def abort(self) -> None:
         """Close the file, and discard all that was written since it was opened or synced."""
@@ -210,9 +215,9 @@ class WritableFile(io.BufferedIOBase):
         if not (self._is_forgotten() and self._lock.acquire(timeout=_EXIT_SECONDS)):
             return self._is_forgotten()
         try:
-            forgotten = self._is_forgotten()
+            self._given_up = self._is_forgotten()
             self._discard_quietly()
-            return forgotten
+            return self._given_up
         finally:
             self._lock.release()
 

@@ -107,6 +107,29 @@ def test_a_writer_left_open_at_exit_is_discarded_with_a_warning_that_shows(place
 
 
 @only("disk")
+@pytest.mark.parametrize("opener", ["contextlib.nullcontext(modfs)", "modfs.transaction()"])
+def test_a_daemon_thread_learns_that_the_exit_discarded_its_file(place, opener):
+    script = f"""
+import contextlib, sys, threading, warnings, modfs
+written, discarded = threading.Event(), threading.Event()
+def save():
+    with contextlib.suppress(OSError), {opener} as fs:
+        with fs.open(sys.argv[1], "w") as file:
+            file.write("new")
+            written.set()
+            discarded.wait()
+        fs.write_text(sys.argv[2], "saved")
+saver = threading.Thread(target=save, daemon=True)
+saver.start()
+written.wait()
+warnings.showwarning = lambda *_: (discarded.set(), saver.join(), print("joined"))
+"""
+    command = [sys.executable, "-c", script, place.put("a", b"old"), place / "latest"]
+    assert subprocess.check_output(command, text=True, timeout=60) == "joined\n"
+    assert place.files() == {"a": b"old"}
+
+
+@only("disk")
 def test_an_exit_handler_that_closes_a_writer_publishes_it_without_a_warning(place):
     script = (
         "import atexit, sys\natexit.register(lambda: file.close())\n"
