@@ -147,7 +147,7 @@ class RandomAccessFile:
         return self._reader
 
     def _resume_in_child(self, inherited: Reader) -> None:
-        mount = self._host.locate(self.location.absolute_uri).mount
+        mount = self._host.relocate(self.location).mount
         if "fork_safe" not in mount.features:
             forks.abandon(inherited)
             reader = mount.random_access.open_reader(self.location.path)

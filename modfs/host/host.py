@@ -69,6 +69,10 @@ class Host:
             Location, (self._mounts.get(key) or self._mount(key, text), path, text)
         )
 
+    def relocate(self, location: Location) -> Location:
+        """Give the same place on this process's own mount, which differs after a fork."""
+        return location._replace(mount=self.locate(location.absolute_uri).mount)
+
     def register(self, scheme: str, backend_class: type[Backend]) -> None:
         if not uris.SCHEME.fullmatch(scheme):
             raise InvalidURIError(f"{scheme!r} cannot be a scheme: write a name such as 'demo'")

@@ -115,14 +115,10 @@ def _across_forks(
         yield entry
         while generation != forks.generation:
             forks.abandon(entries)
-            generation, entries = forks.generation, listing(_in_this_process(host, directory))
+            generation, entries = forks.generation, listing(host.relocate(directory))
             if sum(hash(it.path) for it in itertools.islice(entries, count)) != fingerprint:
                 reason = "The directory changed, so a forked child cannot continue its listing"
                 raise directory.explain(SourceChangedError(reason))
-
-
-def _in_this_process(host: Host, location: Location) -> Location:
-    return location._replace(mount=host.locate(location.absolute_uri).mount)
 
 
 def walk(
@@ -139,7 +135,7 @@ def walk(
             yield from directory
             continue
         try:
-            entries = list(children(_in_this_process(host, directory)))
+            entries = list(children(host.relocate(directory)))
         except OSError as error:
             if onerror is None:
                 raise

@@ -58,12 +58,6 @@ class SpillMap(Generic[_Value]):
         value = self._held.get(key)
         return self._fetch([key]).get(key) if value is None and self._spilled else value
 
-    def get_many(self, keys: Sequence[str]) -> list[_Value | None]:
-        if not self._spilled:
-            return list(map(self._held.get, keys))
-        found = self._fetch(keys)
-        return [self._held.get(key, found.get(key)) for key in keys]
-
     def take_many(self, keys: Sequence[str]) -> list[_Value | None]:
         """Give the values and forget them."""
         found = self._fetch(keys) if self._spilled else None
