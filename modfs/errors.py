@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import io
 import os
-from typing import Any
+from typing import Any, Literal
 
 
 class ModfsError(Exception):
@@ -60,3 +60,28 @@ class TransferError(ModfsError, OSError):
 def os_error(code: int, message: str | None = None) -> OSError:
     """Return the built-in `OSError` subclass for an `errno` code, such as `errno.ENOTEMPTY`."""
     return OSError(code, message or os.strerror(code))
+
+
+class Marks:
+    """What modfs has learnt about an error on its way up."""
+
+    passing = False
+    """The cause may go away, as an outage does."""
+    retryable = False
+    """It is passing, and the call may still be repeated."""
+    throttled = False
+    """The store is overloaded."""
+    after_retry = False
+    """An earlier attempt may have taken effect, and be the very cause of this error."""
+    explained = False
+    """It has its final `errno` and URI."""
+    may_concern_store = False
+    """What was not found may be the whole store."""
+    side: Literal["source", "target"] | None = None
+    """The end of a transfer at which it arose."""
+
+
+def marks(error: BaseException) -> Marks:
+    """Give an error's marks, to read or to set. They stay with it through pickling."""
+    found: Marks = vars(error).setdefault("modfs_marks", Marks())
+    return found

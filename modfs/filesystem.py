@@ -15,14 +15,14 @@ from modfs.files.opening import Mode
 from modfs.files.random_access import RandomAccessFile
 from modfs.files.transaction import Transaction
 from modfs.files.writable import TextWriter, WritableFile
-from modfs.host import trees
 from modfs.host import uri as uris
-from modfs.host.config import ConfigTables
 from modfs.host.host import Host
+from modfs.host.loading.config import ConfigTables
 from modfs.host.location import Location
 from modfs.host.support import Capabilities, guarantees_of
 from modfs.host.uri import URILike
 from modfs.plugin import UNKNOWN_SIZE, Backend, Entry, WriteOptions
+from modfs.storage import walk
 
 if TYPE_CHECKING:
     from modfs.host.layers.stats import CallRecord
@@ -208,7 +208,7 @@ class ModularFileSystem:
         # On an object store a file may share the name, and must not hide the directory.
         if location.mount.support["list_dir"] != "missing":
             location = location._replace(path=location.prefix)
-        entry = trees.look(location)
+        entry = walk.look(location)
         return entry is not None and entry.is_dir
 
     def isfile(self, uri: URILike) -> bool:
@@ -217,17 +217,17 @@ class ModularFileSystem:
         return entry is not None and not entry.is_dir and not entry.special
 
     def _look(self, uri: URILike) -> Entry | None:
-        return trees.look(self.host.locate(uri))
+        return walk.look(self.host.locate(uri))
 
     def listdir(self, uri: URILike = ".") -> list[str]:
         """Give the sorted names in a directory."""
         location = self.host.locate(uri)
         prefix = location.prefix
-        return sorted({trees.relative_name(entry, prefix) for entry in trees.children(location)})
+        return sorted({walk.relative_name(entry, prefix) for entry in walk.children(location)})
 
     def scandir(self, uri: URILike = ".", recursive: bool = False) -> Iterator[Entry]:
         """Stream the entries in a directory, or with `recursive` all below it, in any order."""
-        return trees.scandir(self.host, self.host.locate(uri), recursive)
+        return walk.scandir(self.host, self.host.locate(uri), recursive)
 
     def walk(
         self,
@@ -237,13 +237,13 @@ class ModularFileSystem:
         followlinks: bool = False,
     ) -> Iterator[tuple[str, list[str], list[str]]]:
         """As `os.walk`, except that errors raise unless `onerror` takes them."""
-        return trees.walk(self.host, self.host.locate(uri), topdown, onerror, followlinks)
+        return walk.walk(self.host, self.host.locate(uri), topdown, onerror, followlinks)
 
     def glob(self, pattern: URILike) -> list[str]:
         """Give the sorted URIs that match `*`, `?`, `[]` and `**`."""
-        from modfs.host import patterns
+        from modfs.storage import glob
 
-        entries = patterns.matching_entries(self.host, uris.as_text(pattern))
+        entries = glob.matching_entries(self.host, uris.as_text(pattern))
         return list(dict.fromkeys(entry.path for entry in entries))
 
     def join(self, uri: URILike, *names: str) -> str:
@@ -277,7 +277,7 @@ class ModularFileSystem:
     def rmtree(self, uri: URILike) -> None:
         """Remove a directory and all in it, never through a link. A bucket is only emptied."""
         location = self.host.locate(uri)
-        _call(location, lambda path: trees.rmtree(location))
+        _call(location, lambda path: walk.rmtree(location))
 
     def rename(self, src: URILike, dst: URILike) -> None:
         """Give a file or directory the name `dst`, on any scheme. A file there is replaced."""

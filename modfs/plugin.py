@@ -1,4 +1,6 @@
-"""The contract between modfs and a storage plugin. A plugin imports nothing else of modfs.
+"""The contract between modfs and a storage plugin.
+
+A plugin imports nothing else of modfs, except the optional parts in `modfs.toolkit`.
 
 A plugin is a subclass of `Backend`, named by an entry point::
 
@@ -29,7 +31,8 @@ Threads
     gets a new instance, unless the plugin declares `fork_safe`.
 
 Versions of the contract
-    A minor version only adds operations, features, and fields with defaults.
+    A minor version only adds operations, features, and fields with defaults. A method counts as an
+    operation only if the plugin's `api` reaches the version that added it.
 """
 
 from __future__ import annotations
@@ -48,6 +51,7 @@ from modfs.errors import (
     PluginError,
     SourceChangedError,
     UnsupportedOperationError,
+    marks,
     os_error,
 )
 from modfs.redaction import redact
@@ -80,13 +84,14 @@ __all__ = [
     "Upload",
     "WriteOptions",
     "hookimpl",
+    "marks",
     "os_error",
     "retryable",
     "temporary_name",
     "temporary_owner",
 ]
 
-API = (1, 0)
+API = (1, 1)
 
 FEATURES: Mapping[str, str] = MappingProxyType(
     {
@@ -103,6 +108,8 @@ FEATURES: Mapping[str, str] = MappingProxyType(
         "keeps_attributes": "the time and mode in `options.attributes` come back from `stat`",
         "copies_across_authorities": "`copy` and `copy_part` honour `origin.authority`",
         "fork_safe": "the instance and its open readers keep working in a forked child",
+        "no_network": "bytes cross no network, so they need no checksum to arrive whole",
+        "machine_root": "the empty path is a machine's root directory, which is never emptied",
     }
 )
 
@@ -117,9 +124,10 @@ class Checksum(NamedTuple):
     """A checksum of a whole file's content, as the store recorded it."""
 
     algorithm: str
-    """`crc32`, `md5`, `sha1`, `sha256`, or `md5-parts`: the MD5 of the parts' MD5s."""
+    """`crc32`, `crc32c`, `crc64nvme`, `md5`, `sha1` or `sha256`. With `-parts` after it, as in
+    `md5-parts`, the checksum of the parts' checksums."""
     digest: str
-    """Lower-case hexadecimal. For `md5-parts`, `-` and the number of parts follow."""
+    """Lower-case hexadecimal. For one of parts, `-` and the number of parts follow."""
     certain: bool = True
     """False for a value such as an ETag, where a match is evidence and a mismatch is not."""
 
@@ -159,6 +167,8 @@ class Entry(NamedTuple):
     settles_ns: int = 0
     """For a `version` made of timestamps: the `time.time_ns()` at which their tick is over.
     Until then another edit could leave the version as it is."""
+    inode: str | None = None
+    """For a file with several hard links, a text that all of them share, and no other file."""
 
     def __repr__(self) -> str:
         shown = self._replace(path=redact(str(self.path)))._asdict()
@@ -217,6 +227,9 @@ class WriteOptions(NamedTuple):
     conditional write, so that a retry can recognise its own first attempt."""
     copies_parts: bool = False
     """In `begin_upload`: `copy_part` may follow."""
+    amends: bool = False
+    """The write continues the file at the path, as an append or a new mode does. Keep what the
+    store has attached to that file, such as its storage class, encryption, ACL and tags."""
 
 
 class Origin(NamedTuple):
@@ -256,7 +269,7 @@ class PartLimits(NamedTuple):
 
 
 class DeclinedError(Exception):
-    """Raised by `copy`, `copy_part` or `rename`, having changed nothing: take the slow way."""
+    """Raised by an operation that may decline, having changed nothing: take the slow way."""
 
 
 class Backend:
@@ -269,7 +282,7 @@ class Backend:
     """
 
     api: ClassVar[tuple[int, int]]
-    """The contract's version that the plugin was written against, as a literal: `(1, 0)`."""
+    """The contract's version that the plugin was written against, as a literal: `(1, 1)`."""
     features: Set[str] = frozenset()
     """The guarantees that hold, from `FEATURES`."""
     max_concurrency: int | None = 1
@@ -282,22 +295,62 @@ class Backend:
         self.authority = authority
 
 
-class Operations(Protocol):
-    """Every method that a `Backend` may define. Arguments are passed by position.
+class Operation(NamedTuple):
+    """What the host knows of an operation, besides its description in `Operations`."""
 
-    An operation that publishes a file returns its `Entry` if that comes at no cost, else None.
-    With `real_directories` it raises `FileNotFoundError` for a missing parent, which the host then
-    creates, `IsADirectoryError` onto a directory and `NotADirectoryError` under a file.
-    """
+    name: str
+    parameters: tuple[str, ...]
+    changes: bool = False
+    """Whether it can change the store, so that `read_only` must withhold it."""
+    replayable: bool = True
+    """Whether the host may repeat it after a `retryable` error."""
+    needs: tuple[str, ...] = ()
+    """The operations without which it is of no use."""
+    stands_in_for: tuple[str, ...] = ()
+    """The operations whose work it can do. A layer that guards them must not be bypassed."""
+    shortcut: bool = False
+    """Whether it only makes faster what the host could do without it."""
+    declines: bool = False
+    """Whether it may raise `DeclinedError`."""
+    lazy: bool = False
+    """Whether it does its work while its result is iterated."""
+    source_at: int | None = None
+    """Where among its arguments is a stream that it reads, which a retry must rewind."""
+    since: tuple[int, int] = (1, 0)
+
+
+_operations: dict[str, Operation] = {}
+OPERATIONS: Mapping[str, Operation] = MappingProxyType(_operations)
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+_READER = ("open_reader", "read_at")
+_WRITER = ("open_writer", "write_chunk", "commit_writer", "abort_writer")
+_UPLOAD = ("begin_upload", "upload_part", "complete_upload", "abort_upload")
+
+
+def _operation(**facts: Any) -> Callable[[_Method], _Method]:
+    def declare(method: _Method) -> _Method:
+        code = method.__code__
+        parameters = code.co_varnames[1 : code.co_argcount]
+        _operations[method.__name__] = Operation(method.__name__, parameters, **facts)
+        return method
+
+    return declare
+
+
+class FilesystemOps(Protocol):
+    """Asking about names, and changing them."""
 
     # Asking
 
+    @_operation()
     def stat(self, path: str) -> Entry:
         """Describe a file, or raise `FileNotFoundError`. Required.
 
         With `real_directories`, also describe directories, `""` being the root.
         """
 
+    @_operation(lazy=True)
     def list_tree(self, prefix: str) -> Iterable[Entry]:
         """Give every entry below `prefix`, at any depth, in any order, with its whole path.
 
@@ -305,6 +358,7 @@ class Operations(Protocol):
         Derived from `list_page` or `list_dir`.
         """
 
+    @_operation(lazy=True)
     def list_dir(self, prefix: str) -> Iterable[Entry]:
         """Give the files and directories directly below `prefix`, with their whole paths.
 
@@ -313,12 +367,14 @@ class Operations(Protocol):
         Derived from `list_page` or `list_tree`.
         """
 
+    @_operation()
     def list_page(self, prefix: str, recursive: bool, cursor: str | None, limit: int) -> Page:
         """Give up to `limit` entries of `list_tree` (if `recursive`) or `list_dir`.
 
         `prefix` may end in the middle of a name. The host retries each page on its own.
         """
 
+    @_operation()
     def locate(self, path: str) -> tuple[str, str]:
         """Give the store's identity and the path's one true spelling there, with no secret.
 
@@ -326,20 +382,117 @@ class Operations(Protocol):
         By default the identity is made of the class, the authority and the options.
         """
 
+    @_operation()
     def folds_names(self, prefix: str) -> bool:
         """Say whether names that differ in case or Unicode form are one name below `prefix`."""
 
-    # Reading: `read`, or `open_reader` with `read_at`, is required.
+    @_operation(since=(1, 1))
+    def is_cached_view(self, prefix: str) -> bool:
+        """Say whether `prefix` is another store's, seen through caches, as a mounted bucket is.
 
+        The host then does not take a file that it cannot see there for proof of anything.
+        """
+
+    @_operation(since=(1, 1))
+    def is_being_written(self, path: str) -> bool | None:
+        """Say whether any program has the file open or mapped for writing, or None if unknown.
+
+        Define it if such a program can change the content and leave the version as it is.
+        """
+
+    # Changing names
+
+    @_operation(changes=True)
+    def sync_files(self, paths: Sequence[str]) -> None:
+        """Make earlier writes, renames and new directories at `paths` durable, in one barrier.
+
+        Define it if writes without `options.durable` can be lost.
+        """
+
+    @_operation(changes=True)
+    def delete(self, path: str) -> None:
+        """Remove a file or link. For an absent one, return or raise `FileNotFoundError`."""
+
+    @_operation(changes=True, shortcut=True)
+    def delete_many(self, paths: Sequence[str]) -> Mapping[str, OSError]:
+        """Remove up to 1,000 files and give the error of each that remains."""
+
+    @_operation(changes=True, stands_in_for=("delete",), shortcut=True)
+    def delete_version(self, path: str, version: str) -> None:
+        """Remove a file if it is still `version`, else raise `SourceChangedError`."""
+
+    @_operation(changes=True)
+    def mkdir(self, path: str) -> None:
+        """Create one directory. With `real_directories`, fail as `os.mkdir` does."""
+
+    @_operation(changes=True)
+    def rmdir(self, path: str) -> None:
+        """Remove an empty directory. With `real_directories`, fail as `os.rmdir` does."""
+
+    @_operation(changes=True, declines=True)
+    def rename(self, source: str, target: str) -> None:
+        """Move a file, replacing one at `target`. May raise `DeclinedError`.
+
+        With `real_directories`, move directories too, and fail as `os.replace` does.
+        """
+
+    @_operation(changes=True, shortcut=True, declines=True)
+    def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry | None:
+        """As `write`, from `origin`, without moving the bytes through this process.
+
+        If `options.attributes` is None, keep the origin's. Raise `SourceChangedError` if `origin`
+        is no longer that version. May raise `DeclinedError`.
+        """
+
+    @_operation(changes=True)
+    def set_attributes(self, path: str, attributes: Attributes) -> None:
+        """Change the time and mode of a file or directory, where they are not None."""
+
+    @_operation()
+    def read_link(self, path: str) -> str | None:
+        """Give a symbolic link's text, even if it leads nowhere, or None for any other entry."""
+
+    @_operation(changes=True)
+    def make_link(self, path: str, text: str) -> None:
+        """Create a symbolic link, replacing a file or link at `path` in one step."""
+
+    @_operation(changes=True, stands_in_for=("write", "copy", "rename"), since=(1, 1))
+    def make_hard_link(self, source: str, target: str) -> None:
+        """Give a file the further name `target`, replacing a file or link there in one step."""
+
+    @_operation(changes=True, stands_in_for=("set_attributes",), since=(1, 1))
+    def copy_extended_attributes(self, source: str, target: str) -> None:
+        """Give `target` all the extended attributes of `source` that it can hold.
+
+        Raise, naming the others, if there are any. A move between disks calls it.
+        """
+
+    # Housekeeping
+
+    @_operation()
+    def flush_caches(self) -> None:
+        """Forget whatever is cached."""
+
+    @_operation(replayable=False)
+    def close(self) -> None:
+        """Release connections. No call follows."""
+
+
+class RandomAccessFileOps(Protocol):
+    """Reading: `read`, or `open_reader` with `read_at`, is required."""
+
+    @_operation()
     def read(self, path: str, offset: int, length: int | None) -> bytes:
         """Give `length` bytes from `offset`, or all the rest if `length` is None.
 
         Give fewer only at the end of the file. The host notices a replaced file through `stat`.
         """
 
+    @_operation(shortcut=True)
     def read_file(self, path: str) -> tuple[Entry, bytes]:
         """Give a whole file and the entry of that same version, in one request."""
 
+    @_operation(needs=("read_file",), stands_in_for=("read_file",), shortcut=True)
     def read_files(self, paths: Sequence[str]) -> Sequence[tuple[Entry, bytes] | None]:
         """As `read_file`, which it needs, for a few small files whose requests overlap.
 
@@ -347,9 +500,11 @@ class Operations(Protocol):
         cannot be reached.
         """
 
+    @_operation(needs=_READER)
     def open_reader(self, path: str) -> Reader:
         """Open the current version of a file. Needs `read_at`."""
 
+    @_operation(needs=_READER)
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         """Give exactly `length` bytes of the opened version, or raise `SourceChangedError`.
 
@@ -357,23 +512,32 @@ class Operations(Protocol):
         end, and the answer is then short. Calls on one reader may overlap.
         """
 
+    @_operation(needs=_READER, shortcut=True)
     def read_into(self, reader: Reader, offset: int, buffer: memoryview) -> int:
         """As `read_at`, filling `buffer` and giving the number of bytes.
 
         From a pipe, whose entry is `special`, it may give only what has arrived. 0 is the end.
         """
 
+    @_operation(needs=_READER, replayable=False)
     def close_reader(self, reader: Reader) -> None:
         """Release a reader."""
 
-    def open_region(self, path: str) -> memoryview:
-        """Map a whole file into memory, read-only. Derived by reading it."""
+    @_operation(stands_in_for=("read", "read_file", *_READER), since=(1, 1))
+    def read_live(self, path: str, offset: int, length: int) -> bytes:
+        """As `read`, of whatever the file holds now. With it, a growing log can be copied."""
 
-    def close_region(self, region: memoryview) -> None:
-        """Release a region. Views that the user still holds must stay valid."""
+    @_operation(since=(1, 1))
+    def part_sizes(self, entry: Entry) -> Sequence[int] | None:
+        """Give the length of each part behind the entry's `-parts` checksums, or None."""
+
+
+class WritableFileOps(Protocol):
+    """Writing: any one of the three ways will do."""
 
     # Writing a whole file
 
+    @_operation(changes=True, source_at=1)
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         """Create or replace a file with the `options.size` bytes of `source`, which can seek.
 
@@ -381,6 +545,7 @@ class Operations(Protocol):
         under a temporary name and calls `rename`, where there is one.
         """
 
+    @_operation(changes=True, needs=("write",), stands_in_for=("write",), shortcut=True)
     def write_files(
         self, files: Sequence[tuple[str, bytes, WriteOptions]]
     ) -> Sequence[Entry | None]:
@@ -392,38 +557,51 @@ class Operations(Protocol):
 
     # Writing a stream. Nothing shows under the name before `sync_writer` or `commit_writer`.
 
+    @_operation(changes=True, needs=_WRITER)
     def open_writer(self, path: str, options: WriteOptions) -> Any:
         """Start a file and give a handle. Needs `write_chunk`, `commit_writer`, `abort_writer`.
 
         Calls on one handle never overlap. Derived from uploads in parts, or by spooling.
         """
 
+    @_operation(changes=True, needs=_WRITER, replayable=False)
     def write_chunk(self, writer: Any, data: memoryview) -> None:
         """Take all of `data`, which is valid only during the call."""
 
+    @_operation(changes=True, needs=_WRITER, replayable=False)
     def flush_writer(self, writer: Any) -> None:
         """Pass on whatever the plugin buffers."""
 
+    @_operation(changes=True, needs=_WRITER, replayable=False)
     def sync_writer(self, writer: Any) -> None:
         """Publish all so far, durably, and stay open. Derived by committing and reopening."""
 
+    @_operation(changes=True, needs=_WRITER, replayable=False)
     def prepare_writer(self, writer: Any) -> None:
         """No more data follows: do all that can fail short of publishing, and free resources."""
 
+    @_operation(changes=True, needs=_WRITER, replayable=False)
     def commit_writer(self, writer: Any) -> Entry | None:
         """Publish the file and release the handle. If this raises, `abort_writer` follows."""
 
+    @_operation(changes=True, needs=_WRITER)
     def abort_writer(self, writer: Any) -> None:
         """Discard all since the last `sync_writer`, and release the handle."""
 
     # Writing in parts, in parallel and resumably. Nothing shows before `complete_upload`.
 
+    @_operation(changes=True, needs=_UPLOAD, declines=True)
     def begin_upload(self, path: str, options: WriteOptions) -> str:
-        """Give a new upload's id. Needs `upload_part`, `complete_upload` and `abort_upload`."""
+        """Give a new upload's id. Needs `upload_part`, `complete_upload` and `abort_upload`.
 
+        A plugin with `open_writer` may raise `DeclinedError` where bytes must come in order.
+        """
+
+    @_operation(changes=True, needs=_UPLOAD, source_at=2)
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
         """Store the `part.size` bytes of `source`, which can seek. Give `part` with its token."""
 
+    @_operation(changes=True, needs=_UPLOAD, shortcut=True, declines=True)
     def copy_part(self, upload: Upload, part: Part, origin: Origin) -> Part:
         """Store the same range of `origin` without moving it through this process.
 
@@ -431,70 +609,41 @@ class Operations(Protocol):
         `SourceChangedError` if `origin` is no longer that version. May raise `DeclinedError`.
         """
 
+    @_operation(changes=True, needs=_UPLOAD)
     def confirm_parts(self, upload: Upload, parts: Sequence[Part]) -> Iterable[Part]:
         """Give those of `parts` that are still stored intact, so that an upload can resume.
 
         Raise `FileNotFoundError` if the upload is gone.
         """
 
+    @_operation(changes=True, needs=_UPLOAD)
     def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry | None:
         """Publish `parts`, which are in order, under `upload.options`."""
 
+    @_operation(changes=True, needs=_UPLOAD)
     def abort_upload(self, upload: Upload) -> None:
         """Discard an upload. One that is already gone is no error."""
 
-    def sync_files(self, paths: Sequence[str]) -> None:
-        """Make earlier writes, renames and new directories at `paths` durable, in one barrier.
 
-        Define it if writes without `options.durable` can be lost.
-        """
+class MemoryRegionOps(Protocol):
+    """Files as memory."""
 
-    # Changing names
+    @_operation(shortcut=True)
+    def open_region(self, path: str) -> memoryview:
+        """Map a whole file into memory, read-only. Derived by reading it."""
 
-    def delete(self, path: str) -> None:
-        """Remove a file or link. For an absent one, return or raise `FileNotFoundError`."""
+    @_operation(needs=("open_region",), replayable=False, shortcut=True)
+    def close_region(self, region: memoryview) -> None:
+        """Release a region. Views that the user still holds must stay valid."""
 
-    def delete_many(self, paths: Sequence[str]) -> Mapping[str, OSError]:
-        """Remove up to 1,000 files and give the error of each that remains."""
 
-    def delete_version(self, path: str, version: str) -> None:
-        """Remove a file if it is still `version`, else raise `SourceChangedError`."""
+class Operations(FilesystemOps, RandomAccessFileOps, WritableFileOps, MemoryRegionOps, Protocol):
+    """Every method that a `Backend` may define. Arguments are passed by position.
 
-    def mkdir(self, path: str) -> None:
-        """Create one directory. With `real_directories`, fail as `os.mkdir` does."""
-
-    def rmdir(self, path: str) -> None:
-        """Remove an empty directory. With `real_directories`, fail as `os.rmdir` does."""
-
-    def rename(self, source: str, target: str) -> None:
-        """Move a file, replacing one at `target`. May raise `DeclinedError`.
-
-        With `real_directories`, move directories too, and fail as `os.replace` does.
-        """
-
-    def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry | None:
-        """As `write`, from `origin`, without moving the bytes through this process.
-
-        If `options.attributes` is None, keep the origin's. Raise `SourceChangedError` if `origin`
-        is no longer that version. May raise `DeclinedError`.
-        """
-
-    def set_attributes(self, path: str, attributes: Attributes) -> None:
-        """Change the time and mode of a file or directory, where they are not None."""
-
-    def read_link(self, path: str) -> str | None:
-        """Give a symbolic link's text, even if it leads nowhere, or None for any other entry."""
-
-    def make_link(self, path: str, text: str) -> None:
-        """Create a symbolic link, replacing a file or link at `path` in one step."""
-
-    # Housekeeping
-
-    def flush_caches(self) -> None:
-        """Forget whatever is cached."""
-
-    def close(self) -> None:
-        """Release connections. No call follows."""
+    An operation that publishes a file returns its `Entry` if that comes at no cost, else None.
+    With `real_directories` it raises `FileNotFoundError` for a missing parent, which the host then
+    creates, `IsADirectoryError` onto a directory and `NotADirectoryError` under a file.
+    """
 
 
 _Error = TypeVar("_Error", bound=OSError)
@@ -506,7 +655,9 @@ def retryable(error: _Error, *, throttled: bool = False) -> _Error:
     Mark it only if repeating the call is safe even though the first attempt may have taken effect.
     `throttled` says that the store is overloaded, and makes the host send fewer calls at once.
     """
-    vars(error).update(retryable=True, throttled=throttled)
+    noted = marks(error)
+    noted.passing = noted.retryable = True
+    noted.throttled = throttled
     return error
 
 
@@ -544,7 +695,7 @@ class TransferEvent(NamedTuple):
     """One thing that a copy, move or sync did, or in a dry run would do."""
 
     action: str
-    """`copy`, `move`, `skip`, `delete`, `mkdir`, `link` or `fail`."""
+    """`copy`, `move`, `update`, `skip`, `delete`, `mkdir`, `link` or `fail`."""
     source: str | None
     target: str | None
     size: int = 0
@@ -571,6 +722,8 @@ class Hooks:
 
         Each layer receives the result of the one before, and the host derives from the last. An
         operation that is left out counts as undefined, so drop those that would bypass the layer.
+        Unless the layer's module or object says `api = (1, 1)`, the host drops each newer operation
+        that could do the work of one that the layer changed.
         """
 
     @_hookspec

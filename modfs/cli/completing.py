@@ -18,8 +18,8 @@ from click.shell_completion import CompletionItem, ShellComplete, split_arg_stri
 
 from modfs.cli.session import Session
 from modfs.cli.text import printable
-from modfs.host import trees
 from modfs.host import uri as uris
+from modfs.storage import walk
 
 PATIENCE_SECONDS = 3.0
 MOST_CANDIDATES = 1000
@@ -103,6 +103,6 @@ def _search(session: Session, incomplete: str, found: list[str]) -> None:
 def _children(session: Session, directory: str, typed_name: str) -> Iterator[str]:
     location = session.fs.host.locate(directory)
     name_start = uris.unquote(typed_name) if uris.is_quoted(directory) else typed_name
-    for entry in trees.children(location, name_start):
-        uri = trees.for_user(location, entry).path
+    for entry in walk.children(location, name_start):
+        uri = walk.for_user(location, entry).path
         yield uris.as_directory(uri) if entry.is_dir else uri

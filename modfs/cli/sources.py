@@ -26,9 +26,9 @@ def is_pattern(fs: ModularFileSystem, source: str) -> bool:
 
 
 def matching_entries(fs: ModularFileSystem, pattern: str) -> list[Entry]:
-    from modfs.host import patterns
+    from modfs.storage import glob
 
-    if found := patterns.matching_entries(fs.host, pattern):
+    if found := glob.matching_entries(fs.host, pattern):
         return found
     raise NoMatchError(errno.ENOENT, "Nothing matches this pattern. Check the spelling", pattern)
 

@@ -12,7 +12,7 @@ from modfs.cli.parsing import URI, dry_run_option, json_option, rate
 from modfs.cli.reporting import Reporter
 from modfs.cli.session import Session
 from modfs.errors import ModfsError
-from modfs.transfer.planning.filters import PatternError
+from modfs.transfer.filters import PatternError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

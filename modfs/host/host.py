@@ -9,14 +9,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from modfs.errors import ConfigError, InvalidURIError, PluginError, UnknownSchemeError
-from modfs.host import discovery, forks, options
+from modfs.host import forks
 from modfs.host import uri as uris
-from modfs.host.config import ConfigTables, Configuration, Setting
-from modfs.host.hooks import HookRegistry
 from modfs.host.instance import Instance
+from modfs.host.layers import read_only
+from modfs.host.loading import discovery, options
+from modfs.host.loading.config import ConfigTables, Configuration, Setting
+from modfs.host.loading.hooks import HookRegistry
+from modfs.host.loading.validation import validate
 from modfs.host.location import Location, explain
 from modfs.host.mount import Mount
-from modfs.host.validation import validate
 from modfs.plugin import Backend
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ class Host:
 
     def __init__(self, config: ConfigTables | None = None) -> None:
         self.configuration = Configuration(config)
-        self.hooks = HookRegistry()
+        self.hooks = HookRegistry(read_only)
         self._added_hooks: list[object] = []
         self._record: CallRecord | None = None
         self._classes: dict[str, type[Backend]] = {}

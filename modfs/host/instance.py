@@ -8,11 +8,11 @@ from typing import Any
 
 from modfs.errors import PluginError
 from modfs.host.layers import retry
-from modfs.host.layers.guard import Guard
-from modfs.host.options import Resolved
+from modfs.host.layers.error_check import ErrorCheck
+from modfs.host.loading.options import Resolved
+from modfs.host.loading.validation import attribute_problems, defined_operations
 from modfs.host.uri import unquote
-from modfs.host.validation import OPERATIONS, attribute_problems
-from modfs.plugin import Backend, Table
+from modfs.plugin import OPERATIONS, Backend, Table
 
 
 class Instance:
@@ -24,8 +24,8 @@ class Instance:
         self.resolved = resolved
         password = authority.rpartition("@")[0].partition(":")[2]
         passwords = (password, unquote(password)) if password else ()
-        self.guard = Guard(scheme, (*resolved.secrets, *passwords))
-        construct = self.guard.call(
+        self.error_check = ErrorCheck(scheme, (*resolved.secrets, *passwords))
+        construct = self.error_check.call(
             "its constructor", functools.partial(backend_class, authority, **resolved.options)
         )
         self._confine: Callable[[Table], Table] | None = None
@@ -33,11 +33,7 @@ class Instance:
             self._confine = self._own_thread()
             construct = self._confine({"construct": construct})["construct"]
         self.backend: Backend = retry.plain(construct, resolved.host["retries"])()
-        self._operations = {
-            name: operation
-            for name in OPERATIONS
-            if callable(operation := getattr(self.backend, name, None))
-        }
+        self._operations = defined_operations(self.backend)
         # Features whose operations the instance withdrew are dropped, and are no fault.
         if problems := list(attribute_problems(self.backend, OPERATIONS.keys(), newer=True)):
             raise PluginError(f"The {scheme} plugin is not valid: {'; '.join(problems)}")
@@ -62,7 +58,7 @@ class Instance:
 
     def close(self) -> None:
         if "close" in self._operations:
-            self.guard.call("close", self.table["close"])()
+            self.error_check.call("close", self.table["close"])()
 
     @functools.cached_property
     def identity(self) -> str:

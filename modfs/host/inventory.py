@@ -6,8 +6,9 @@ from importlib.metadata import EntryPoint
 from typing import Any, NamedTuple
 
 from modfs.errors import ModfsError, PluginError
-from modfs.host import discovery, options
 from modfs.host.host import Host
+from modfs.host.loading import discovery, options
+from modfs.host.loading.validation import defined_operations
 from modfs.host.support import (
     Capabilities,
     guarantees_of,
@@ -15,7 +16,6 @@ from modfs.host.support import (
     usable_features,
     usable_operations,
 )
-from modfs.host.validation import OPERATIONS
 from modfs.plugin import LayerContext
 
 
@@ -93,9 +93,8 @@ def describe_scheme(host: Host, scheme: str) -> SchemeInfo:
             option.name, option.expects, required, default, value, source, option.secret
         )
 
-    unbound = {name: getattr(backend_class, name, None) for name in OPERATIONS}
     context = LayerContext(scheme, "", resolved.host)
-    defined = {name: operation for name, operation in unbound.items() if operation}
+    defined = defined_operations(backend_class)
     native = usable_operations(host.hooks.wrap_backend(defined, context), scheme).keys()
     features = usable_features(backend_class.features, native)
     support = support_of(native, features)

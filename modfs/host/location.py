@@ -6,9 +6,10 @@ import errno
 import os
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from modfs.errors import TransferError
+from modfs.errors import TransferError, marks
 from modfs.host import uri as uris
 from modfs.redaction import redact
+from modfs.toolkit.paths import as_prefix
 
 if TYPE_CHECKING:
     from modfs.host.mount import Mount
@@ -26,14 +27,6 @@ _ERRNO_OF_CLASS = (
     (ConnectionError, errno.ECONNRESET),
     (OSError, errno.EIO),
 )
-
-
-def as_prefix(path: str) -> str:
-    return path if not path or path[-1] == "/" else path + "/"
-
-
-def parent_prefix(path: str) -> str:
-    return path[: path.removesuffix("/").rfind("/") + 1]
 
 
 class Location(NamedTuple):
@@ -82,7 +75,7 @@ def explain(error: _Error, uri: str, path: str = "") -> _Error:
     """Give an `OSError` its `errno` and URI, unless it has been given them already."""
     if not isinstance(error, OSError) or isinstance(error, TransferError):
         return error
-    if "explained" in vars(error):
+    if marks(error).explained:
         return error
     if error.errno is None or error.strerror is None:
         code = error.errno or next(n for kind, n in _ERRNO_OF_CLASS if isinstance(error, kind))
@@ -93,5 +86,5 @@ def explain(error: _Error, uri: str, path: str = "") -> _Error:
     error.args = (error.errno, error.strerror)
     error.filename = redact(uri)
     del error.filename2
-    vars(error)["explained"] = True
+    marks(error).explained = True
     return error

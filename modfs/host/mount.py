@@ -1,41 +1,60 @@
-"""A backend compiled into its function tables."""
+"""A backend compiled into the four function tables through which every call reaches it.
+
+A slot is native, derived or missing, and a missing one raises `UnsupportedOperationError`. Slots
+follow `modfs.plugin.Operations`, with the host's checks applied, so callers can rely on more:
+
+- In a returned `Entry`, a directory's path is its prefix: it ends in `/`, or is `""` for the root.
+- A directory may be named with or without its trailing slash.
+- Every scheme fails alike on a directory, a file and an absent path.
+- `read_at` takes any range, and is short only at the end of the file.
+- Writes create parents, and raise if their options ask for a guarantee that is not declared.
+- `delete_many` checks nothing first. Without real directories, a prefix removes that marker.
+- `copy` and `rename` decline unless they are native: the transfer engine is their derivation.
+- Errors carry no URI yet: `Location.explain` adds it.
+"""
 
 from __future__ import annotations
 
-import dataclasses
 import errno
-from collections.abc import Callable, Mapping
-from types import MappingProxyType
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType, SimpleNamespace
+from typing import Any, NoReturn, Protocol
 
 from modfs.errors import UnsupportedOperationError
-from modfs.host.derived.directories import Directories
-from modfs.host.derived.listing import Listing
-from modfs.host.derived.naming import Naming
 from modfs.host.derived.native import Native
-from modfs.host.derived.publishing import Publishing
-from modfs.host.derived.reading import Reading
-from modfs.host.derived.writers import Writing
-from modfs.host.hooks import HookRegistry
+from modfs.host.derived.slots import slots_for
 from modfs.host.instance import Instance
 from modfs.host.layers import retry
-from modfs.host.layers.gate import Gate
-from modfs.host.layers.read_only import HARMLESS
+from modfs.host.layers.concurrency import ConcurrencyLimit
+from modfs.host.loading.hooks import HookRegistry
 from modfs.host.support import Support, support_of, usable_features, usable_operations
-from modfs.host.tables import FilesystemOps, MemoryRegionOps, RandomAccessFileOps, WritableFileOps
-from modfs.plugin import LayerContext
+from modfs.plugin import (
+    OPERATIONS,
+    Entry,
+    FilesystemOps,
+    LayerContext,
+    MemoryRegionOps,
+    RandomAccessFileOps,
+    WritableFileOps,
+)
 
 OVERLAP = 16
 """How many requests one library call keeps in flight to a store with latency."""
 
-_Table = TypeVar("_Table", FilesystemOps, RandomAccessFileOps, WritableFileOps, MemoryRegionOps)
+_NAME_IN_REFUSAL = {"open_writer": "write", "makedirs": "mkdir or write", "delete_many": "delete"}
 
-_DECLINE_THEMSELVES = ("copy", "rename", "copy_part")
-_NEEDS = {
-    "open_writer": "write",
-    "makedirs": "mkdir or write",
-    "delete_many": "delete",
-}
+
+class HostFilesystemOps(FilesystemOps, Protocol):
+    """Where the host's slots offer more than a plugin's operations."""
+
+    def list_dir(self, prefix: str, name_start: str = "") -> Iterator[Entry]:
+        """Give the children whose names begin with `name_start`, temporary files included."""
+
+    def list_tree(self, prefix: str) -> Iterator[Entry]:
+        """Give all below a prefix, never through a link."""
+
+    def makedirs(self, path: str) -> None:
+        """Create a directory and its parents, unless it is there."""
 
 
 class Mount:
@@ -51,16 +70,21 @@ class Mount:
         self.low_latency = backend.low_latency
         limits = (1 if instance.is_serial else backend.max_concurrency, settings["max_concurrency"])
         self.max_concurrency: int | None = min(filter(None, limits), default=None)
-        self.overlap = 1 if self.low_latency else min(OVERLAP, self.max_concurrency or OVERLAP)
+        self.overlap = self.width(OVERLAP)
 
         context = LayerContext(self.scheme, self.authority, MappingProxyType(settings))
-        table = usable_operations(hooks.wrap_backend(instance.table, context), self.scheme)
-        table = instance.guard.wrap(table)
+        own = instance.table
+        table = hooks.wrap_backend(own, context)
+        self.has_layers = table != own
+        """Whether a hook stands before the plugin, and so expects to see every call."""
+        table = instance.error_check.wrap(usable_operations(table, self.scheme))
         if not instance.is_serial and (self.max_concurrency or not self.low_latency):
-            table = Gate(self.max_concurrency).wrap(table)
+            table = ConcurrencyLimit(self.max_concurrency).wrap(table)
         table = retry.wrap(table, settings["retries"])
 
         self.features = usable_features(backend.features, table.keys())
+        self.is_flat = "real_directories" not in self.features
+        """Whether directories are mere prefixes."""
         self.native = MappingProxyType(table)
         """The plugin's own operations, behind all layers."""
         self.support: Mapping[str, Support] = support_of(table.keys(), self.features)
@@ -73,73 +97,49 @@ class Mount:
             self.part_limits,
             instance.is_serial,
             self.overlap,
+            lambda: instance.identity,
         )
-        slots = _slots(native, instance)
-        self.filesystem = self._freeze(FilesystemOps, slots)
-        self.random_access = self._freeze(RandomAccessFileOps, slots)
-        self.writable = self._freeze(WritableFileOps, slots)
-        self.region = self._freeze(MemoryRegionOps, slots)
+        slots = slots_for(native)
+        self.filesystem: HostFilesystemOps = self._table(HostFilesystemOps, slots)
+        self.random_access: RandomAccessFileOps = self._table(RandomAccessFileOps, slots)
+        self.writable: WritableFileOps = self._table(WritableFileOps, slots)
+        self.region: MemoryRegionOps = self._table(MemoryRegionOps, slots)
 
     def __repr__(self) -> str:
         return f"<Mount {self.scheme}://{self.authority.rpartition('@')[2]}>"
 
+    def width(self, most: int) -> int:
+        """Give the number of calls that are worth making at once."""
+        return 1 if self.low_latency else min(self.max_concurrency or most, most)
+
+    def can(self, operation: str) -> bool:
+        return self.support[operation] != "missing"
+
     def require(self, operation: str) -> None:
         """Raise now what a call of a missing operation would."""
-        if self.support[operation] == "missing":
+        if not self.can(operation):
             self._refusal(operation)()
 
-    def _freeze(self, kind: type[_Table], slots: Mapping[str, Any]) -> _Table:
+    def _table(self, kind: type, slots: Mapping[str, Any]) -> Any:
         def slot(name: str) -> Any:
-            usable = self.support[name] != "missing" or name in _DECLINE_THEMSELVES
-            return slots[name] if usable else self._refusal(name)
+            declines = name in OPERATIONS and OPERATIONS[name].declines
+            return slots[name] if self.can(name) or declines else self._refusal(name)
 
-        return kind(**{field.name: slot(field.name) for field in dataclasses.fields(kind)})
+        names = (name for name in self.support if name in slots or not self.can(name))
+        return SimpleNamespace(**{name: slot(name) for name in names if hasattr(kind, name)})
 
     def _refusal(self, name: str) -> Callable[..., NoReturn]:
-        code, message = errno.ENOTSUP, f"The {self.scheme} plugin has no {_NEEDS.get(name, name)}"
-        if name not in HARMLESS:
+        code = errno.ENOTSUP
+        message = f"The {self.scheme} plugin has no {_NAME_IN_REFUSAL.get(name, name)}"
+        if name not in OPERATIONS or OPERATIONS[name].changes:
             if self.read_only:
                 code, message = errno.EROFS, f"{self.scheme} is configured with read_only"
-            elif self.native.keys() <= HARMLESS:
+            elif not any(OPERATIONS[other].changes for other in self.native):
                 message = f"The {self.scheme} scheme is read-only"
-        elif name in ("list_dir", "list_tree"):
+        elif OPERATIONS[name].lazy:
             message = f"The {self.scheme} scheme cannot list directories"
 
         def refuse(*args: Any) -> NoReturn:
             raise UnsupportedOperationError(code, message)
 
         return refuse
-
-
-def _slots(native: Native, instance: Instance) -> dict[str, Any]:
-    listing = Listing(native)
-    reading = Reading(native, listing)
-    publishing = Publishing(native, listing)
-    writing = Writing(native, listing, reading, publishing)
-    directories = Directories(native, listing, writing.write_marker)
-    publishing.make_parents = directories.make_parents
-    naming = Naming(native, listing, directories)
-    providers: tuple[tuple[object, str], ...] = (
-        (listing, "stat list_dir list_tree"),
-        (directories, "mkdir makedirs rmdir"),
-        (naming, "delete delete_many delete_version rename set_attributes read_link make_link"),
-        (naming, "sync_files folds_names"),
-        (reading, "read_file open_reader read_at read_into close_reader open_region close_region"),
-        (publishing, "copy begin_upload upload_part copy_part complete_upload"),
-        (reading, "read_files"),
-        (publishing, "write_files"),
-        (writing, "write open_writer sync_writer"),
-    )
-    return {
-        **{name: getattr(owner, name) for owner, names in providers for name in names.split()},
-        **{
-            name: native.optional(name)
-            for name in ("flush_caches", "confirm_parts", "abort_upload")
-        },
-        "locate": native.table.get("locate", lambda path: (instance.identity, path)),
-        "write_chunk": lambda writer, data: writer.write(data),
-        "flush_writer": lambda writer: writer.flush(),
-        "prepare_writer": lambda writer: writer.prepare(),
-        "commit_writer": lambda writer: writer.commit(),
-        "abort_writer": lambda writer: writer.abort(),
-    }

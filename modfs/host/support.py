@@ -7,8 +7,9 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
 from modfs.errors import PluginError
-from modfs.host.validation import FEATURE_NEEDS, GROUPS, OPERATIONS, WAYS_TO_LIST, WAYS_TO_WRITE
-from modfs.plugin import FEATURES, Table
+from modfs.host.derived.slots import derivable
+from modfs.host.loading.validation import FEATURE_NEEDS
+from modfs.plugin import FEATURES, OPERATIONS, Table
 
 Support: TypeAlias = Literal["native", "derived", "missing"]
 
@@ -29,9 +30,7 @@ class Capabilities(NamedTuple):
 def usable_operations(table: Table, scheme: str) -> Table:
     """Drop what a layer left incomplete, such as `read_at` without `open_reader`."""
     usable = {name: table[name] for name in OPERATIONS if table.get(name) is not None}
-    for core, extras in GROUPS:
-        if not usable.keys() >= set(core):
-            usable = {name: call for name, call in usable.items() if name not in (*core, *extras)}
+    usable = {name: it for name, it in usable.items() if usable.keys() >= {*OPERATIONS[name].needs}}
     if "stat" not in usable or usable.keys().isdisjoint({"read", "open_reader"}):
         raise PluginError(f"{scheme} is left without stat or a way to read")
     return usable
@@ -46,24 +45,7 @@ def usable_features(declared: Collection[str], operations: Set[str]) -> frozense
 
 
 def support_of(native: Set[str], features: Set[str]) -> Mapping[str, Support]:
-    lists = not native.isdisjoint(WAYS_TO_LIST)
-    writes = not native.isdisjoint(WAYS_TO_WRITE)
-    deletes = not native.isdisjoint({"delete", "delete_many"})
-    markers = lists and "real_directories" not in features
-    derivable = {
-        "read read_file open_reader read_at read_into close_reader open_region close_region": True,
-        "locate folds_names read_link flush_caches close": True,
-        "list_dir list_tree": lists,
-        "write open_writer write_chunk flush_writer prepare_writer": writes,
-        "commit_writer abort_writer copy": writes,
-        "sync_writer sync_files": "durable_write" in features,
-        "delete delete_many delete_version": deletes,
-        "rename": writes and deletes,
-        "mkdir": markers and writes,
-        "makedirs": (markers and writes) or "mkdir" in native,
-        "rmdir": markers and "delete" in native,
-    }
-    derived = {name for names, can in derivable.items() if can for name in names.split()}
+    derived = derivable(native, features)
     support: dict[str, Support] = {
         name: "native" if name in native else "derived" if name in derived else "missing"
         for name in (*OPERATIONS, "makedirs")

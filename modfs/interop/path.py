@@ -15,10 +15,10 @@ from pathlib_abc import ReadablePath, WritablePath
 
 from modfs.errors import os_error
 from modfs.filesystem import default_filesystem
-from modfs.host import trees
 from modfs.host.location import Location
 from modfs.interop.pure_path import PurePath, parse
 from modfs.plugin import Entry
+from modfs.storage import walk
 
 
 class PathInfo:
@@ -31,7 +31,7 @@ class PathInfo:
 
     @functools.cached_property
     def _entry(self) -> Entry | None:
-        return trees.look(_locate(self._uri))
+        return walk.look(_locate(self._uri))
 
     def exists(self, *, follow_symlinks: bool = True) -> bool:
         if follow_symlinks and self._entry and self._entry.special and self.is_symlink():

@@ -6,40 +6,21 @@ from collections.abc import Callable, Set
 from functools import partial
 from typing import Any
 
-from modfs.plugin import LayerContext, Table, hookimpl
+from modfs.errors import marks
+from modfs.plugin import API, OPERATIONS, LayerContext, Table, hookimpl
 
-_SHORTCUTS = {
-    "read_file",
-    "read_files",
-    "write_files",
-    "read_into",
-    "open_region",
-    "close_region",
-    "copy",
-    "copy_part",
-    "delete_many",
-    "delete_version",
-}
-_READERS = {"open_reader", "read_at", "close_reader"}
-_WRITERS = {
-    "open_writer",
-    "write_chunk",
-    "flush_writer",
-    "sync_writer",
-    "prepare_writer",
-    "commit_writer",
-    "abort_writer",
-}
-_UPLOADS = {"begin_upload", "upload_part", "confirm_parts", "complete_upload", "abort_upload"}
+
+def _family(head: str) -> set[str]:
+    return {name for name, facts in OPERATIONS.items() if head in facts.needs}
 
 
 def fast_paths(defined: Set[str], features: Set[str]) -> frozenset[str]:
     """Give those of the `defined` operations that the host can derive from the rest."""
-    spare = set(_SHORTCUTS)
+    spare = {name for name, facts in OPERATIONS.items() if facts.shortcut}
     if "read" in defined:
-        spare |= _READERS
+        spare |= _family("open_reader")
     if "write" in defined:
-        spare |= _WRITERS | _UPLOADS
+        spare |= _family("open_writer") | _family("begin_upload")
     # Without atomic writes, a rename is what keeps a failed write from showing.
     if "atomic_write" in features:
         spare.add("rename")
@@ -52,6 +33,8 @@ def fast_paths(defined: Set[str], features: Set[str]) -> frozenset[str]:
 
 class Withdrawal:
     """A layer that drops operations from one scheme."""
+
+    api = API
 
     def __init__(self, scheme: str, withdrawn: Set[str]) -> None:
         self._scheme = scheme
@@ -77,5 +60,5 @@ def _once(operation: Callable[..., Any], *args: Any) -> Any:
     try:
         return operation(*args)
     except OSError as error:
-        vars(error)["retryable"] = False
+        marks(error).retryable = False
         raise

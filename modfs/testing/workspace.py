@@ -12,9 +12,10 @@ from typing import Literal, Self
 
 from modfs.errors import UnsupportedOperationError
 from modfs.filesystem import ModularFileSystem
-from modfs.host.location import Location, parent_prefix
+from modfs.host.location import Location
 from modfs.testing.layers import Withdrawal, fast_paths
 from modfs.testing.store import Store
+from modfs.toolkit.paths import parent_prefix
 
 Route = Literal["native", "derived"]
 ROUTES: tuple[Route, ...] = ("native", "derived")

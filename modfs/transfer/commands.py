@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from modfs.errors import TransferError
-from modfs.host.location import Location, parent_prefix
+from modfs.host.location import Location
 from modfs.host.threads import map_ordered
 from modfs.plugin import DeclinedError, Entry, UnsupportedOperationError, os_error
+from modfs.toolkit.paths import lineage, parent_prefix
 from modfs.transfer import destinations, sameness
 from modfs.transfer.control import RefusalError
 from modfs.transfer.destinations import Pairing
 from modfs.transfer.options import URI
-from modfs.transfer.planning.filters import lineage
 from modfs.transfer.planning.holdings import folded
 from modfs.transfer.report import Report
 from modfs.transfer.route import Manner, is_flat, is_missing, is_native, place_of

@@ -7,11 +7,11 @@ import io
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from modfs.host.location import Location, parent_prefix
+from modfs.host.location import Location
 from modfs.host.threads import map_ordered
 from modfs.plugin import WriteOptions, temporary_name
+from modfs.toolkit.paths import lineage, parent_prefix
 from modfs.transfer.control import RefusalError
-from modfs.transfer.planning.filters import lineage
 from modfs.transfer.planning.holdings import folded
 from modfs.transfer.route import is_flat, overlap_width, place_of
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from modfs.plugin import TransferEvent
+from modfs.transfer.filters import Filter, PatternError, patterns_in
 from modfs.transfer.options import Links
-from modfs.transfer.planning.filters import Filter, PatternError, patterns_in
 from modfs.transfer.report import Progress
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ import io
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from modfs.errors import marks
 from modfs.host.location import Location
 from modfs.plugin import WriteOptions, os_error
 from modfs.transfer.control import Meter
@@ -150,5 +151,5 @@ def _callers_own() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        vars(error)["explained"] = True
+        marks(error).explained = True
         raise

@@ -23,7 +23,7 @@ from modfs_file import copying, durability, entries, metadata, names, reading, u
 class FileBackend(Backend):
     """Files on this machine."""
 
-    api = (1, 0)
+    api = (1, 1)
     features = frozenset(
         {
             "append_in_place",
@@ -35,6 +35,8 @@ class FileBackend(Backend):
             "exclusive_write",
             "fork_safe",
             "keeps_attributes",
+            "machine_root",
+            "no_network",
             "pinned_read",
             "real_directories",
         }

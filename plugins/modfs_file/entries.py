@@ -70,8 +70,11 @@ def describe(path: str, status: os.stat_result, link: str | None = None) -> Entr
         size, changed = status.st_size, status.st_ctime_ns
         version = _VERSION % (size, mtime_ns, changed, status.st_ino)
         settles = changed + (FINE_TICK_NS if changed % 1_000_000_000 else COARSE_TICK_NS)
-        fields = (path, size, mtime_ns, False, version, attributes, (), link, False, settles)
-        return _new(Entry, fields)
+        inode = f"{status.st_dev:x}-{status.st_ino:x}" if status.st_nlink > 1 else None
+        return _new(
+            Entry,
+            (path, size, mtime_ns, False, version, attributes, (), link, False, settles, inode),
+        )
     if S_ISDIR(mode):
         return Entry(path, 0, mtime_ns, True, None, attributes, (), link)
     return Entry(path, UNKNOWN_SIZE, mtime_ns, False, None, attributes, (), link, not S_ISREG(mode))

@@ -11,7 +11,7 @@ import ssl
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from modfs.plugin import os_error, retryable
+from modfs.plugin import marks, os_error, retryable
 from modfs_fsspec.errors import connection_error
 
 _CONNECT_SECONDS = 5
@@ -125,7 +125,7 @@ class Session:
         else:
             failure = connection_error(self._login.host, error)
         if not repeatable:
-            vars(failure).pop("retryable", None)
+            marks(failure).retryable = False
         return failure
 
 

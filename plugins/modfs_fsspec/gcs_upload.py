@@ -12,7 +12,7 @@ import secrets
 import time
 from typing import Any
 
-from modfs.plugin import WriteOptions, os_error, retryable
+from modfs.plugin import WriteOptions, marks, os_error, retryable
 from modfs_fsspec import objects
 from modfs_fsspec.gcs_client import GcsClient, Reply
 
@@ -124,7 +124,7 @@ class Stream:
             try:
                 return self._attempt(last=last, resuming=attempt > 0)
             except OSError as error:
-                passing = vars(error).pop("retryable", False)
+                passing, marks(error).retryable = marks(error).retryable, False
                 unanswered = isinstance(error, TimeoutError | ConnectionRefusedError)
                 hopeless = unanswered and attempt and time.monotonic() - started > 10
                 if not passing or hopeless or attempt == len(_PAUSES):

@@ -33,7 +33,7 @@ class Writer:
 class MemBackend(Backend):
     """Files in memory. Each authority is a volume that lasts as long as the process."""
 
-    api = (1, 0)
+    api = (1, 1)
     features = frozenset(
         {
             "append_in_place",
@@ -43,6 +43,7 @@ class MemBackend(Backend):
             "copies_across_authorities",
             "durable_write",
             "exclusive_write",
+            "no_network",
             "fork_safe",
             "keeps_attributes",
             "pinned_read",

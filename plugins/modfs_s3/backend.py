@@ -23,7 +23,7 @@ _HOSTS_WITHOUT_CONDITIONS = (".googleapis.com", ".backblazeb2.com")
 class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
     """One bucket. docs/s3.md describes the options."""
 
-    api = (1, 0)
+    api = (1, 1)
     features = _CONDITIONS | {
         "atomic_write",
         "copies_across_authorities",

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
-from modfs.plugin import os_error
+from modfs.plugin import marks, os_error
 from modfs_s3.addressing import is_aws, is_ordinary
 from modfs_s3.errors import explain, is_error_document, refusal_in
 from modfs_s3.headers import OptionHeaders
@@ -141,7 +141,7 @@ class Bucket:
                 transport.send(self._probe(), patience)
                 self._answered = True
             except TimeoutError:
-                vars(error)["retryable"] = self._answered
+                marks(error).retryable = self._answered
             raise
         self._answered = True
         return response

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from modfs.plugin import marks
 from modfs_s3.bucket import Bucket, check_key
 from modfs_s3.documents import deletion_of, fits_in_xml, parse_refused_keys
 from modfs_s3.errors import explain, malformed, refusal_in
@@ -33,7 +34,7 @@ class Deleting:
                 try:
                     self.delete(path)
                 except OSError as error:
-                    if getattr(error, "retryable", False):
+                    if marks(error).retryable:
                         raise
                     failures[path] = error
         return failures

@@ -14,6 +14,7 @@ from modfs.plugin import (
     Origin,
     SourceChangedError,
     WriteOptions,
+    marks,
     os_error,
 )
 from modfs_s3.bucket import Bucket
@@ -133,6 +134,6 @@ def copy_failure(bucket: Bucket, response: Response) -> Exception:
     if refusal.status == 412:
         return SourceChangedError()
     error = bucket.error(response)
-    if getattr(error, "retryable", False) or refusal.code == "NoSuchUpload":
+    if marks(error).retryable or refusal.code == "NoSuchUpload":
         return error
     return DeclinedError(error.strerror)

@@ -43,11 +43,12 @@ _NEEDED_EXTENSIONS = {
 class SftpBackend(Backend):
     """Files on an SSH server."""
 
-    api = (1, 0)
+    api = (1, 1)
     features = frozenset(
         {
             "append_in_place",
             "keeps_attributes",
+            "machine_root",
             "pinned_read",
             "real_directories",
             *_NEEDED_EXTENSIONS,

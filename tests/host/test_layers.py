@@ -8,7 +8,7 @@ import pytest
 
 import modfs
 from modfs.host.layers import retry
-from modfs.host.layers.gate import Gate
+from modfs.host.layers.concurrency import ConcurrencyLimit
 from modfs.plugin import Entry, hookimpl, retryable
 from tests.host.backends import DictBackend, backend_of, filesystem_with
 
@@ -221,7 +221,7 @@ class Crowd:
 
 def test_calls_overlap_up_to_the_maximum_and_no_further():
     crowd = Crowd()
-    gated = Gate(3).wrap({"stat": crowd})["stat"]
+    gated = ConcurrencyLimit(3).wrap({"stat": crowd})["stat"]
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(gated, [3] * 24))
     assert crowd.most == 3
@@ -229,7 +229,7 @@ def test_calls_overlap_up_to_the_maximum_and_no_further():
 
 def test_throttling_cuts_the_calls_in_flight_and_success_wins_them_back():
     crowd = Crowd()
-    gated = Gate(None).wrap({"stat": crowd})["stat"]
+    gated = ConcurrencyLimit(None).wrap({"stat": crowd})["stat"]
     with ThreadPoolExecutor(16) as pool:
         assert all(f.exception() for f in [pool.submit(gated, 16, True) for _ in range(16)])
         crowd.most = 0

@@ -12,8 +12,8 @@ async def stat_later(self, path):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"api": None}, "api = (1, 0)"),
-        ({"api": "1.0"}, "api = (1, 0)"),
+        ({"api": None}, "api = (1, 1)"),
+        ({"api": "1.0"}, "api = (1, 1)"),
         ({"api": (2, 0)}, "upgrade modfs"),
         ({"api": (0, 9)}, "upgrade the plugin"),
         ({"stat": None}, "lacks stat(self, path)"),

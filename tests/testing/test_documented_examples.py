@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from modfs import ModularFileSystem, UnsupportedOperationError
-from modfs.host.validation import OPERATIONS
-from modfs.plugin import FEATURES
+from modfs.plugin import FEATURES, OPERATIONS
 from modfs.testing.cases import CASES
 from tests.testing.test_installed_plugins import FENCE
 from tests.testing.toys import Rich, new_uri

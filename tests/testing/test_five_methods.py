@@ -7,7 +7,7 @@ import pytest
 
 from modfs import ModularFileSystem, UnsupportedOperationError
 from modfs.cli import app
-from modfs.host.validation import OPERATIONS
+from modfs.plugin import OPERATIONS
 from tests.testing.toys import VOLUMES, FiveMethods, new_uri
 
 

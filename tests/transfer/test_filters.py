@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from modfs.transfer.planning.filters import Filter, parent_of
+from modfs.toolkit.paths import parent_prefix
+from modfs.transfer.filters import Filter
 from tests.support.programs import require
 
 NAMES = ["a.txt", "a.log", "keep.log", "build/o", "src/b.txt", "src/b.log", "src/build/o"]
@@ -108,6 +109,6 @@ def test_patterns_mean_what_they_mean_to_git(tmp_path):
         ours = [
             name
             for name in names
-            if not (chosen.excludes_directory(parent_of(name)) or chosen.excludes(name))
+            if not (chosen.excludes_directory(parent_prefix(name)) or chosen.excludes(name))
         ]
         assert sorted(ours) == sorted(theirs), patterns

@@ -11,7 +11,7 @@ import time
 import pytest
 
 import modfs
-from modfs.transfer import spill
+from modfs.storage import spill
 from modfs.transfer.planning import scan
 from modfs.transfer.records import journal
 from tests.support.programs import require

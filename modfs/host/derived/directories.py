@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from modfs.errors import os_error
 from modfs.host.derived.listing import Listing
-from modfs.host.derived.native import Native
-from modfs.host.location import as_prefix, parent_prefix
+from modfs.host.derived.native import Native, slot
+from modfs.toolkit.paths import as_prefix, parent_prefix
 
 _T = TypeVar("_T")
 
@@ -22,6 +22,7 @@ class Directories:
         self._listing = listing
         self._write_empty = write_empty
 
+    @slot(lambda can: can.has_markers and can.writes)
     def mkdir(self, path: str) -> None:
         if self._native.real_directories:
             if not path:
@@ -34,6 +35,7 @@ class Directories:
             self._listing.stat(parent)
         self._mark(path)
 
+    @slot(lambda can: (can.has_markers and can.writes) or "mkdir" in can.operations)
     def makedirs(self, path: str) -> None:
         if self._native.real_directories:
             self._make_real(path.removesuffix("/"))
@@ -44,6 +46,7 @@ class Directories:
         if kind is None:
             self._mark(path)
 
+    @slot(lambda can: can.has_markers and "delete" in can.operations)
     def rmdir(self, path: str) -> None:
         if not self._native.real_directories and next(self._listing.list_tree(path), None):
             raise os_error(errno.ENOTEMPTY)

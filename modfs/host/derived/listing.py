@@ -5,11 +5,11 @@ from __future__ import annotations
 import errno
 from collections.abc import Iterable, Iterator
 
-from modfs.errors import os_error
-from modfs.host.derived.native import Native
-from modfs.host.location import as_prefix
-from modfs.host.validation import WAYS_TO_LIST
+from modfs.errors import marks, os_error
+from modfs.host.derived.native import Native, slot
+from modfs.host.loading.validation import WAYS_TO_LIST
 from modfs.plugin import Entry, Page
+from modfs.toolkit.paths import as_prefix
 
 PAGE_SIZE = 1000
 _NOT_NAMES = frozenset({"", ".", ".."})
@@ -22,16 +22,17 @@ class Listing:
         self._stat = native.table["stat"]
         self.has_prefixes = native.has(*WAYS_TO_LIST) and not native.real_directories
         """True where directories are only prefixes and markers."""
-        self.stat = self._stat_prefix if self.has_prefixes else self.stat_file
-        if native.real_directories:
-            self.stat = self._stat_real
+        self._is_real = native.real_directories
 
     def stat_file(self, path: str) -> Entry:
         """Ask the plugin alone, in one call."""
         entry = self._native.checked_entry("stat", self._stat(path), path)
         return entry._replace(path=as_prefix(path)) if entry.is_dir else entry
 
-    def _stat_real(self, path: str) -> Entry:
+    @slot()
+    def stat(self, path: str) -> Entry:
+        if not self._is_real:
+            return self._stat_prefix(path) if self.has_prefixes else self.stat_file(path)
         if path[-1:] == "/":
             entry = self.stat_file(path[:-1])
             if not entry.is_dir:
@@ -69,6 +70,7 @@ class Listing:
             self.stat(path)
             raise os_error(errno.EISDIR)
 
+    @slot(lambda can: can.lists)
     def list_dir(self, path: str, name_start: str = "", /) -> Iterator[Entry]:
         prefix = as_prefix(path)
         start = prefix + name_start
@@ -81,6 +83,7 @@ class Listing:
         if not (found or name_start or plugin_has_checked):
             self._require_directory(prefix)
 
+    @slot(lambda can: can.lists)
     def list_tree(self, path: str) -> Iterator[Entry]:
         prefix = as_prefix(path)
         found = False
@@ -163,7 +166,7 @@ class Listing:
                 page = self._table["list_page"](prefix, recursive, cursor, limit)
             except FileNotFoundError as error:
                 # An absent prefix is an empty page, so it may be the whole store that is absent.
-                vars(error)["may_concern_store"] = True
+                marks(error).may_concern_store = True
                 raise
             if not isinstance(page, Page):
                 raise self._native.broke("list_page", "must give a Page")

@@ -2,12 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from modfs.errors import PluginError
+from modfs.host.loading.validation import WAYS_TO_LIST, WAYS_TO_WRITE
 from modfs.plugin import Entry, PartLimits, Table
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+class Abilities(NamedTuple):
+    """What a plugin's own operations and features allow the host to build."""
+
+    operations: Set[str]
+    features: Set[str]
+
+    @property
+    def lists(self) -> bool:
+        return not self.operations.isdisjoint(WAYS_TO_LIST)
+
+    @property
+    def writes(self) -> bool:
+        return not self.operations.isdisjoint(WAYS_TO_WRITE)
+
+    @property
+    def deletes(self) -> bool:
+        return not self.operations.isdisjoint({"delete", "delete_many"})
+
+    @property
+    def has_markers(self) -> bool:
+        return self.lists and "real_directories" not in self.features
+
+    @property
+    def is_durable(self) -> bool:
+        return "durable_write" in self.features
+
+
+DERIVABLE: dict[str, Callable[[Abilities], bool]] = {}
+"""For each slot that the host fills, whether it works without the plugin's own operation."""
+
+
+def slot(derivable: bool | Callable[[Abilities], bool] = False) -> Callable[[_Method], _Method]:
+    """Mark a method as the one through which the operation of its name is called."""
+
+    def declare(method: _Method) -> _Method:
+        DERIVABLE[method.__name__] = derivable if callable(derivable) else lambda _: derivable
+        vars(method)["is_slot"] = True
+        return method
+
+    return declare
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +66,8 @@ class Native:
     serial: bool
     overlap: int
     """How many calls are worth having in flight for one job."""
+    identity: Callable[[], str]
+    """Stands for the store of a plugin that has no `locate`."""
 
     def has(self, *names: str) -> bool:
         """Say whether the plugin has any of these operations."""

@@ -11,9 +11,9 @@ from typing import IO, Any, BinaryIO, cast
 
 from modfs.errors import SourceChangedError, UnsupportedOperationError, os_error
 from modfs.host.derived.listing import Listing
-from modfs.host.derived.native import Native
-from modfs.host.location import parent_prefix
+from modfs.host.derived.native import Native, slot
 from modfs.plugin import DeclinedError, Entry, Origin, Part, Upload, WriteOptions, temporary_name
+from modfs.toolkit.paths import parent_prefix
 
 SPOOL_IN_MEMORY = 32 * 2**20
 COPY_CHUNK = 2**20
@@ -103,6 +103,7 @@ class Publishing:
                 return (self._write_staged if staged else self._write)(path, spool, options)
         return (self._write_staged if staged else self._write)(path, source, options)
 
+    @slot()
     def write_files(
         self, files: Sequence[tuple[str, bytes, WriteOptions]]
     ) -> Sequence[Entry | None]:
@@ -158,6 +159,7 @@ class Publishing:
             spool.seek(0)
             yield spool
 
+    @slot(lambda can: can.writes)
     def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry | None:
         if "copy" not in self._table or not self._reaches(origin):
             raise DeclinedError
@@ -168,19 +170,24 @@ class Publishing:
         across = "copies_across_authorities" in self._native.features
         return across or origin.authority == self._native.authority
 
+    @slot()
     def begin_upload(self, path: str, options: WriteOptions) -> str:
+        if "begin_upload" not in self._table:
+            raise DeclinedError
         return self.begin_admitted_upload(path, self.admit(path, options))
 
     def begin_admitted_upload(self, path: str, options: WriteOptions) -> str:
         upload_id: str = self.call("begin_upload", path, options, path, options)
         return upload_id
 
+    @slot()
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
         if not self._native.serial:
             return self._stored("upload_part", upload, part, source)
         with self._spooled(source, part.size) as spool:
             return self._stored("upload_part", upload, part, spool)
 
+    @slot()
     def copy_part(self, upload: Upload, part: Part, origin: Origin) -> Part:
         if "copy_part" not in self._table or not self._reaches(origin):
             raise DeclinedError
@@ -192,6 +199,7 @@ class Publishing:
             raise self._native.broke(name, "must give the Part that it received, with its token")
         return stored
 
+    @slot()
     def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry | None:
         options = upload.options._replace(size=sum(part.size for part in parts))
         if options.crc32 is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from modfs.errors import SourceChangedError, os_error
 from modfs.host.derived.listing import Listing
-from modfs.host.derived.native import Native
+from modfs.host.derived.native import Native, slot
 from modfs.plugin import UNKNOWN_SIZE, Entry, Reader
 
 STREAM_CHUNK = 8 * 2**20
@@ -22,8 +22,6 @@ class Reading:
         self._table = native.table
         self._listing = listing
         self._fetch = native.table.get("read_at", self._read_and_compare)
-        self.close_reader = native.optional("close_reader")
-        self.close_region = native.optional("close_region")
 
     def _open(self, operation: Callable[[str], Any], path: str) -> Any:
         if path[-1:] in ("", "/"):
@@ -35,6 +33,7 @@ class Reading:
                 raise os_error(errno.EISDIR) from None
             raise
 
+    @slot(derivable=True)
     def open_reader(self, path: str) -> Reader:
         if "open_reader" in self._table:
             reader = self._open(self._table["open_reader"], path)
@@ -50,6 +49,7 @@ class Reading:
             raise os_error(errno.EISDIR)
         return reader
 
+    @slot(derivable=True)
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         size = reader.entry.size
         if size != UNKNOWN_SIZE:
@@ -66,6 +66,7 @@ class Reading:
             self._judge_length(reader, offset, length, len(data))
         return data
 
+    @slot(derivable=True)
     def read_into(self, reader: Reader, offset: int, buffer: memoryview) -> int:
         if "read_into" not in self._table:
             data = self.read_at(reader, offset, len(buffer))
@@ -83,6 +84,21 @@ class Reading:
             self._judge_length(reader, offset, len(buffer), count)
         return count
 
+    @slot(derivable=True)
+    def close_reader(self, reader: Reader) -> None:
+        self._native.optional("close_reader")(reader)
+
+    @slot(lambda can: "read" in can.operations)
+    def read_live(self, path: str, offset: int, length: int) -> bytes:
+        read = self._table.get("read_live") or self._table["read"]
+        return self._as_bytes(read(path, offset, length))
+
+    @slot(derivable=True)
+    def part_sizes(self, entry: Entry) -> Sequence[int] | None:
+        sizes: Sequence[int] | None = self._native.optional("part_sizes")(entry)
+        return sizes if sizes and sum(sizes) == entry.size else None
+
+    @slot(derivable=True)
     def read_file(self, path: str) -> tuple[Entry, bytes]:
         if "read_file" in self._table:
             entry, data = self._open(self._table["read_file"], path)
@@ -100,6 +116,7 @@ class Reading:
                 continue
         return self._read_through_reader(path)
 
+    @slot()
     def read_files(self, paths: Sequence[str]) -> Sequence[tuple[Entry, bytes] | None]:
         files = self._table["read_files"](paths)
         if len(files) != len(paths):
@@ -109,6 +126,7 @@ class Reading:
             for path, file in zip(paths, files, strict=True)
         ]
 
+    @slot(derivable=True)
     def open_region(self, path: str) -> memoryview:
         if "open_region" not in self._table:
             return memoryview(self.read_file(path)[1])
@@ -116,6 +134,10 @@ class Reading:
         if not isinstance(region, memoryview):
             raise self._native.broke("open_region", "must give a memoryview")
         return region if region.readonly else region.toreadonly()
+
+    @slot(derivable=True)
+    def close_region(self, region: memoryview) -> None:
+        self._native.optional("close_region")(region)
 
     def _read_through_reader(self, path: str) -> tuple[Entry, bytes]:
         reader = self.open_reader(path)

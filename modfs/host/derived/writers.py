@@ -8,11 +8,11 @@ import io
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, Protocol
 
-from modfs.errors import SourceChangedError, os_error
+from modfs.errors import SourceChangedError, marks, os_error
 from modfs.host.derived.drafts import Draft, SpooledDraft, StreamedDraft
 from modfs.host.derived.listing import Listing
 from modfs.host.derived.multipart import PartsDraft
-from modfs.host.derived.native import Native
+from modfs.host.derived.native import Native, slot
 from modfs.host.derived.publishing import COPY_CHUNK, Publishing, new_spool, new_write_id, pour
 from modfs.host.derived.reading import Reading
 from modfs.host.layers import retry
@@ -54,6 +54,7 @@ class Writing:
     def draft(self, path: str, options: WriteOptions) -> Draft:
         return self._draft_class(self.native, self.reading, self._publishing, path, options)
 
+    @slot(lambda can: can.writes)
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         return self._write(path, source, self._publishing.admit(path, options))
 
@@ -68,6 +69,7 @@ class Writing:
             pour(source, writer.write, options.size)
             return writer.commit()
 
+    @slot(lambda can: can.writes)
     def open_writer(self, path: str, options: WriteOptions) -> Writer:
         return self._open(path, self._publishing.admit(path, options))
 
@@ -77,6 +79,27 @@ class Writing:
             return AppendingWriter(self, path, options)
         return DraftWriter(self, path, options)
 
+    @slot(lambda can: can.writes)
+    def write_chunk(self, writer: Writer, data: memoryview) -> None:
+        writer.write(data)
+
+    @slot(lambda can: can.writes)
+    def flush_writer(self, writer: Writer) -> None:
+        writer.flush()
+
+    @slot(lambda can: can.writes)
+    def prepare_writer(self, writer: Writer) -> None:
+        writer.prepare()
+
+    @slot(lambda can: can.writes)
+    def commit_writer(self, writer: Writer) -> Entry | None:
+        return writer.commit()
+
+    @slot(lambda can: can.writes)
+    def abort_writer(self, writer: Writer) -> None:
+        writer.abort()
+
+    @slot(lambda can: can.is_durable)
     def sync_writer(self, writer: Writer) -> None:
         self._publishing.require("durable_write", "promise that a write is on stable storage")
         writer.sync()
@@ -206,7 +229,7 @@ class AppendingWriter:
             except (SourceChangedError, FileExistsError) as error:
                 if self._options.exclusive or self._options.if_version is not None:
                     raise
-                if getattr(error, "after_retry", False) and self._may_have_landed(base, size):
+                if marks(error).after_retry and self._may_have_landed(base, size):
                     raise os_error(
                         errno.EIO,
                         "The reply to an append was lost while others were appending. "
@@ -239,6 +262,7 @@ class AppendingWriter:
     def _append(self, base: Entry | None, size: int, durable: bool) -> Entry | None:
         options = self._writing.onto(base, self._options)
         options = options._replace(size=size + (base.size if base else 0), durable=durable)
+        options = options._replace(amends=base is not None)
         if base and base.attributes and options.attributes is None:
             options = options._replace(attributes=base.attributes._replace(mtime_ns=None))
         draft = self._writing.draft(self._path, options)

@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-from modfs.plugin import LayerContext, Table, hookimpl
+from modfs.plugin import API, OPERATIONS, LayerContext, Table, hookimpl
 
-HARMLESS = frozenset(
-    {
-        *("stat", "list_tree", "list_dir", "list_page", "locate", "folds_names", "read_link"),
-        *("read", "read_file", "open_reader", "read_at", "read_into", "close_reader"),
-        *("open_region", "close_region", "read_files", "flush_caches", "close"),
-    }
-)
+api = API
 
 
 # Innermost, so that no other layer ever holds an operation that writes.
@@ -18,4 +12,4 @@ HARMLESS = frozenset(
 def modfs_wrap_backend(table: Table, context: LayerContext) -> Table | None:
     if not context.settings["read_only"]:
         return None
-    return {name: operation for name, operation in table.items() if name in HARMLESS}
+    return {name: operation for name, operation in table.items() if not OPERATIONS[name].changes}

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from modfs.host.layers import LAZY_LISTINGS, SOURCE_POSITION
-from modfs.plugin import Table
+from modfs.errors import marks
+from modfs.plugin import OPERATIONS, Table
 
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 5.0
@@ -17,22 +17,16 @@ UNREACHABLE_SECONDS = 10.0
 """After this long, a store that does not answer gets no further attempt."""
 
 _NO_ANSWER = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ETIMEDOUT)
-_NOT_REPLAYABLE = frozenset(
-    {
-        *("write_chunk", "flush_writer", "sync_writer", "prepare_writer", "commit_writer"),
-        *("close_reader", "close_region", "close"),
-    }
-)
 
 
 def wrap(table: Table, retries: int) -> Table:
     def wrapped(name: str, operation: Callable[..., Any]) -> Callable[..., Any]:
-        if name in _NOT_REPLAYABLE or not retries:
+        if not OPERATIONS[name].replayable or not retries:
             return operation
-        if name in LAZY_LISTINGS:
+        if OPERATIONS[name].lazy:
             return _listing(operation, retries)
-        if name in SOURCE_POSITION:
-            return _rewinding(operation, retries, SOURCE_POSITION[name])
+        if (position := OPERATIONS[name].source_at) is not None:
+            return _rewinding(operation, retries, position)
         return plain(operation, retries)
 
     return {name: wrapped(name, operation) for name, operation in table.items()}
@@ -52,7 +46,7 @@ def plain(operation: Callable[..., Any], retries: int) -> Callable[..., Any]:
         try:
             return operation(*args)
         except OSError as error:
-            if not getattr(error, "retryable", False):
+            if not marks(error).retryable:
                 raise
             first_error = error
         return _repeat(lambda: operation(*args), first_error, retries, started)
@@ -70,12 +64,12 @@ def _repeat(call: Callable[[], Any], error: OSError, retries: int, started: floa
             return call()
         except OSError as later:
             # An earlier attempt may have taken effect, and be the very cause of this error.
-            vars(later)["after_retry"] = True
-            if not getattr(later, "retryable", False):
+            marks(later).after_retry = True
+            if not marks(later).retryable:
                 raise
             error = later
     # A call that waits on this one, such as a write that reads from here, must not start over.
-    vars(error)["retryable"] = False
+    marks(error).retryable = False
     raise error
 
 
@@ -86,7 +80,7 @@ def _rewinding(operation: Callable[..., Any], retries: int, position: int) -> Ca
         try:
             return operation(*args)
         except OSError as error:
-            if not getattr(error, "retryable", False):
+            if not marks(error).retryable:
                 raise
             first_error = error
 

@@ -13,9 +13,8 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-from modfs.host.layers import LAZY_LISTINGS
 from modfs.host.threads import Task
-from modfs.plugin import Table
+from modfs.plugin import OPERATIONS, Table
 
 LISTING_BATCH = 1000
 SPILL_BYTES = 4 * 2**20
@@ -66,7 +65,8 @@ class OwnThread:
     def wrap(self, table: Table) -> Table:
         return {
             name: functools.partial(
-                self._listing if name in LAZY_LISTINGS else self.call, operation
+                self._listing if name in OPERATIONS and OPERATIONS[name].lazy else self.call,
+                operation,
             )
             for name, operation in table.items()
         }

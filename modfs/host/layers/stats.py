@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from modfs.host import forks
-from modfs.host.layers import LAZY_LISTINGS
-from modfs.plugin import LayerContext, Reader, Table, Upload, hookimpl
+from modfs.plugin import API, OPERATIONS, LayerContext, Reader, Table, Upload, hookimpl
 from modfs.redaction import redact
 
 log = logging.getLogger("modfs.calls")
@@ -18,6 +17,7 @@ log = logging.getLogger("modfs.calls")
 _BYTES_MOVED: dict[str, Callable[[Sequence[Any], Any], int]] = {
     "read": lambda args, result: len(result),
     "read_at": lambda args, result: len(result),
+    "read_live": lambda args, result: len(result),
     "read_into": lambda args, result: int(result),
     "read_file": lambda args, result: len(result[1]),
     "read_files": lambda args, result: sum(len(file[1]) for file in result if file),
@@ -42,6 +42,8 @@ class CallTotals(NamedTuple):
 
 
 class CallRecord:
+    api = API
+
     def __init__(self) -> None:
         self._totals: dict[tuple[str, str], CallTotals] = {}
         self.after_fork()
@@ -61,7 +63,7 @@ class CallRecord:
     @hookimpl(trylast=True)
     def modfs_wrap_backend(self, table: Table, context: LayerContext) -> Table:
         return {
-            name: (self._listing if name in LAZY_LISTINGS else self._call)(context, name, operation)
+            name: (self._listing if OPERATIONS[name].lazy else self._call)(context, name, operation)
             for name, operation in table.items()
         }
 

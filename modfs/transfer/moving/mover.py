@@ -7,6 +7,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from modfs.errors import marks
 from modfs.plugin import (
     DeclinedError,
     Entry,
@@ -132,7 +133,7 @@ class Mover:
             written = self._store_copy(_new(Origin, (self._authority, source)), path, options)
         except OSError as error:
             # The source's fault, if any, shows when it is opened alone.
-            if not isinstance(error, SourceChangedError) and not hasattr(error, "retryable"):
+            if not isinstance(error, SourceChangedError) and not marks(error).passing:
                 with opened(self.route.source, source.path):
                     pass
             blame_target(error)

@@ -21,6 +21,7 @@ from modfs.plugin import (
     os_error,
     temporary_name,
 )
+from modfs.toolkit.paths import parent_prefix
 from modfs.transfer.control import Meter
 from modfs.transfer.moving.digests import (
     best_checksum,
@@ -40,7 +41,6 @@ from modfs.transfer.moving.reading import (
     chunk_size,
     opened,
 )
-from modfs.transfer.planning.filters import parent_of
 from modfs.transfer.route import (
     MIB,
     Route,
@@ -210,7 +210,7 @@ def _digest(
     if opening.checksum.algorithm == "md5-parts":
         return md5_of_parts([each.md5 or "" for each in sent])
     upload = opening.upload
-    staged = parent_of(upload.path) + temporary_name(upload.options.write_id)
+    staged = parent_prefix(upload.path) + temporary_name(upload.options.write_id)
     with contextlib.suppress(FileNotFoundError), opened(route.target, staged) as reader:
         read_into = functools.partial(route.target.random_access.read_into, reader)
         if reader.entry.size == opening.source.size:

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
+from modfs.storage.spill import Spool
 from modfs.transfer.control import Pace, start_thread
-from modfs.transfer.spill import Spool
 
 _Folder = TypeVar("_Folder")
 _Found = TypeVar("_Found")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from modfs.plugin import Entry
-from modfs.transfer.planning.filters import Filter, lineage, parent_of
+from modfs.storage.spill import SpillMap, Spool
+from modfs.toolkit.paths import lineage, parent_prefix
+from modfs.transfer.filters import Filter
 from modfs.transfer.planning.holdings import IMPLIED, Holdings
 from modfs.transfer.planning.plan import Planner
-from modfs.transfer.spill import SpillMap, Spool
 from modfs.transfer.tasks import Fail, Step, Unlock
 
 
@@ -76,7 +77,7 @@ class Deletions:
         """Give the name of a directory that must be looked into."""
         planner, chosen = self._planner, self._filter
         name = entry.path[len(self._holdings.prefix) :]
-        protected, in_the_way = self._standing(parent_of(name))
+        protected, in_the_way = self._standing(parent_prefix(name))
         if planner.blockers.get(key):
             self._blockers.append((key, entry))
             in_the_way = True
@@ -85,7 +86,7 @@ class Deletions:
             self.keep(name)
             return None
         doomed = self.in_the_way if in_the_way else self.others
-        planner.touch(parent_of(name), self.preparations)
+        planner.touch(parent_prefix(name), self.preparations)
         if not entry.is_dir:
             doomed.files.append((entry.path, max(entry.size, 0) if entry.link is None else 0))
             return None

@@ -8,13 +8,14 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from modfs.errors import marks
 from modfs.host.threads import map_ordered
 from modfs.plugin import Entry
+from modfs.storage.spill import SpillMap, Spool, batched
+from modfs.toolkit.paths import parent_prefix
 from modfs.transfer.control import Pace
-from modfs.transfer.planning.filters import parent_of
 from modfs.transfer.planning.scan import Scan, is_temporary
 from modfs.transfer.route import is_flat, overlap_width
-from modfs.transfer.spill import SpillMap, Spool, batched
 
 if TYPE_CHECKING:
     from modfs.host.mount import Mount
@@ -69,7 +70,7 @@ class Holdings:
             except FileNotFoundError as error:
                 if root is not None:
                     raise
-                if getattr(error, "may_concern_store", False):
+                if marks(error).may_concern_store:
                     self._mount.filesystem.stat("")
         return root
 
@@ -111,7 +112,7 @@ class Holdings:
         while directory and self.entries.get(self.key(directory)) is None:
             entry = Entry(self.prefix + directory, is_dir=True, version=IMPLIED)
             self.entries.put(self.key(directory), entry)
-            directory = parent_of(directory)
+            directory = parent_prefix(directory)
 
     def _add(self, entries: Iterable[Entry]) -> None:
         cut, found = len(self.prefix), {}

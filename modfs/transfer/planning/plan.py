@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from modfs.plugin import Attributes, Entry, os_error
+from modfs.storage.spill import SpillMap, Spool
+from modfs.toolkit.paths import parent_prefix
 from modfs.transfer.moving.compare import looks_current, same_time
-from modfs.transfer.planning.filters import parent_of
 from modfs.transfer.planning.holdings import Holdings
 from modfs.transfer.planning.scan import Listing
-from modfs.transfer.spill import SpillMap, Spool
 from modfs.transfer.tasks import EDITED, Copy, Fail, MakeDirectory, MakeLink, Skip, Step, Unlock
 
 UNCHANGED = "unchanged since they were last equal"
@@ -123,7 +123,7 @@ class Planner:
         for directory in dict.fromkeys(listing.directory for listing in listings):
             while directory not in fresh and self._is_unsettled(directory):
                 fresh[directory] = directory.count("/")
-                directory = parent_of(directory)
+                directory = parent_prefix(directory)
         for _, level in itertools.groupby(sorted(fresh, key=fresh.__getitem__), fresh.__getitem__):
             folders = {directory: self._admit(directory) for directory in level}
             present = [name for name, folder in folders.items() if folder.state == "present"]
@@ -136,7 +136,7 @@ class Planner:
         return folder is None or (self._is_last_pass and folder.state == "blocked")
 
     def _admit(self, directory: str) -> Folder:
-        parent = self._folders.get(above := parent_of(directory))
+        parent = self._folders.get(above := parent_prefix(directory))
         assert parent is not None
         if parent.state in ("blocked", "refused"):
             return parent
@@ -166,7 +166,7 @@ class Planner:
         wanted = own.attributes if self._rules.keeps_directory_attributes else None
         if old is None:
             if directory:
-                self.touch(parent_of(directory), steps)
+                self.touch(parent_prefix(directory), steps)
             mode = wanted and wanted.mode
             is_private = mode is not None and mode & 0o055 != 0o055
             steps.append(MakeDirectory(path, mode | 0o700 if mode and is_private else None))
@@ -250,7 +250,7 @@ class Planner:
             if judged and looks_current(entry, old):
                 steps.append(Skip(entry.path, old.path, entry.size, "same size and time"))
                 continue
-            self.touch(parent_of(name), steps)
+            self.touch(parent_prefix(name), steps)
             reason = "time differs" if judged else "" if unchanged is None else EDITED
             steps.append(
                 Copy(entry, prefix + name, reason, next(self._serials), None if judged else old)

@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from modfs.plugin import Entry, os_error, temporary_owner
+from modfs.storage.spill import batched
+from modfs.toolkit.paths import parent_prefix
 from modfs.transfer.control import Pace
+from modfs.transfer.filters import Filter
 from modfs.transfer.planning.crawl import Crawl
-from modfs.transfer.planning.filters import Filter, parent_of
 from modfs.transfer.planning.links import LinkRules
 from modfs.transfer.route import is_flat, is_native, overlap_width
-from modfs.transfer.spill import batched
 from modfs.transfer.tasks import BEHIND_A_LINK, Place
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class Scan:
         if self._links is None or (path == self._root.path and not gave_any):
             raise error
         name = path[self._cut :]
-        return [Listing(parent_of(name), passed=[Passed(name, error=error)])]
+        return [Listing(parent_prefix(name), passed=[Passed(name, error=error)])]
 
     def _wanted(self, directory: Entry) -> Entry | None:
         name = directory.path[self._cut :]
@@ -241,7 +242,7 @@ class Scan:
         for path, group in itertools.groupby(entries, lambda it: it.path[: it.path.rfind("/") + 1]):
             directory = path[cut:]
             if chosen is not None and chosen.excludes_directory(directory):
-                while chosen.excludes_directory(above := parent_of(directory)):
+                while chosen.excludes_directory(above := parent_prefix(directory)):
                     directory = above
                 listings.append(Listing(above, passed=[Passed(directory)]))
                 continue

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from modfs.plugin import Part
+from modfs.storage.spill import encoded, select_in
 from modfs.transfer.records.runs import cache_folder
-from modfs.transfer.spill import encoded, select_in
 from modfs.transfer.tasks import Place, SentPart, StoredUpload
 
 FILE_NAME = "journal-1.sqlite"

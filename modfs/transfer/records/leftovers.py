@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from modfs.errors import marks
 from modfs.plugin import (
     Upload,
     WriteOptions,
     temporary_name,
 )
 from modfs.redaction import redact
+from modfs.toolkit.paths import parent_prefix
 from modfs.transfer.control import StoppedError
-from modfs.transfer.planning.filters import parent_of
 from modfs.transfer.route import is_missing, place_of
 from modfs.transfer.tasks import (
     Place,
@@ -37,7 +38,7 @@ def discard(mount: Mount, stored: StoredUpload) -> None:
         options = WriteOptions(write_id=stored.write_id, follow_link=stored.follow_link)
         mount.writable.abort_upload(Upload(stored.path, stored.upload_id, options))
     elif not is_missing(mount, "delete"):
-        staged = parent_of(stored.path) + temporary_name(stored.write_id)
+        staged = parent_prefix(stored.path) + temporary_name(stored.write_id)
         for error in mount.filesystem.delete_many([staged]).values():
             raise error
 
@@ -106,4 +107,4 @@ class StreamRecord:
 
 
 def may_pass(error: Exception) -> bool:
-    return isinstance(error, StoppedError) or hasattr(error, "retryable")
+    return isinstance(error, StoppedError) or marks(error).passing

@@ -12,12 +12,12 @@ from modfs.host import uri as uris
 from modfs.host.location import Location
 from modfs.plugin import Attributes, WriteOptions
 from modfs.redaction import redact
+from modfs.storage.spill import Spool
 from modfs.transfer.control import Meter, StoppedError
 from modfs.transfer.moving.mover import Mover
 from modfs.transfer.route import blame_target, is_flat, is_native
 from modfs.transfer.running.engine import MOST_OUTSTANDING, Run
 from modfs.transfer.running.workers import attempt
-from modfs.transfer.spill import Spool
 from modfs.transfer.tasks import (
     Copy,
     Done,

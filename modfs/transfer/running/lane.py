@@ -10,8 +10,10 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from modfs.errors import marks
 from modfs.host.location import Location
 from modfs.plugin import LayerContext
+from modfs.storage.spill import batched
 from modfs.transfer.control import Meter
 from modfs.transfer.moving import batches
 from modfs.transfer.moving.batches import Batches
@@ -19,7 +21,6 @@ from modfs.transfer.moving.mover import Mover
 from modfs.transfer.route import MIB, Manner, Route, is_flat
 from modfs.transfer.running.engine import Run
 from modfs.transfer.running.workers import BYTES_IN_FLIGHT, Receive, attempt, descriptor_limit
-from modfs.transfer.spill import batched
 from modfs.transfer.tasks import Copy, Done, NeedsParts
 
 if TYPE_CHECKING:
@@ -143,7 +144,7 @@ class Lane:
         # The host has retried a silent or overloaded store for seconds already.
         is_full = at_target and getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         is_down = isinstance(error, ConnectionError | TimeoutError)
-        self._store_failures += is_full or is_down or getattr(error, "throttled", False)
+        self._store_failures += is_full or is_down or marks(error).throttled
         hopeless = self._store_failures >= _STORE_FAILURES_TOLERATED
         if at_target and is_flat(location.mount):
             if isinstance(error, FileNotFoundError) and not self._store_exists:

@@ -12,7 +12,8 @@ from collections import OrderedDict, deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from modfs.errors import PluginError
-from modfs.host.location import Location, parent_prefix
+from modfs.host.location import Location
+from modfs.toolkit.paths import parent_prefix
 from modfs.transfer import sameness
 from modfs.transfer.control import Meter, Pace, RefusalError
 from modfs.transfer.moving import parts

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from modfs.plugin import SourceChangedError
+from modfs.storage.spill import batched
 from modfs.transfer.control import Meter
 from modfs.transfer.moving.compare import same_bytes
 from modfs.transfer.route import MIB, Route, is_flat, settle
 from modfs.transfer.running.job import Job
-from modfs.transfer.spill import batched
 from modfs.transfer.tasks import BEHIND_A_LINK, Moved
 
 _COMPARISONS = 3

@@ -7,11 +7,12 @@ import errno
 from collections.abc import Mapping, Sequence
 
 from modfs.plugin import Attributes, Entry, temporary_owner
+from modfs.storage.spill import Spool, batched
+from modfs.toolkit.paths import parent_prefix
 from modfs.transfer import sameness
 from modfs.transfer.control import Meter, RefusalError
 from modfs.transfer.moving.compare import lacks_attributes
 from modfs.transfer.planning.deletion import Deletions, Doomed
-from modfs.transfer.planning.filters import parent_of
 from modfs.transfer.planning.holdings import Holdings
 from modfs.transfer.planning.links import LinkRules
 from modfs.transfer.planning.plan import Folder, Planner, Rules
@@ -19,7 +20,6 @@ from modfs.transfer.planning.scan import Listing, Scan
 from modfs.transfer.route import is_flat, is_missing, is_native
 from modfs.transfer.running import retiring
 from modfs.transfer.running.job import Job
-from modfs.transfer.spill import Spool, batched
 from modfs.transfer.tasks import Place
 
 _DELETE_BATCH = 1000
@@ -280,7 +280,7 @@ class Tree:
             write_id = temporary_owner(name.rpartition("/")[2]) or ""
             dead = write_id not in unfinished and run.runs.is_dead(write_id.partition("-")[0])
             if dead and not is_missing(mount, "delete_many"):
-                self._planner.touch(parent_of(name), [])
+                self._planner.touch(parent_prefix(name), [])
                 dead = not mount.filesystem.delete_many([prefix + name])
             if not dead:
                 deletions.keep(name)

@@ -14,6 +14,7 @@ from modfs.plugin import (
     SourceChangedError,
     Upload,
 )
+from modfs.storage.spill import encoded
 from modfs.transfer.control import Meter, StoppedError
 from modfs.transfer.moving import parts
 from modfs.transfer.moving.mover import ATTEMPTS
@@ -27,7 +28,6 @@ from modfs.transfer.records.leftovers import (
     sweep,
 )
 from modfs.transfer.route import MIB, blame_source, blame_target, is_missing, is_native, place_of
-from modfs.transfer.spill import encoded
 from modfs.transfer.tasks import (
     Copy,
     CopyInOrder,

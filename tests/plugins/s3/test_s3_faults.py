@@ -7,7 +7,7 @@ import random
 import pytest
 
 from modfs import SourceChangedError, UnsupportedOperationError
-from modfs.plugin import Part, Upload, WriteOptions
+from modfs.plugin import Part, Upload, WriteOptions, marks
 from tests.support.fault_proxy import ALWAYS, PASSING_FAULTS, Reply, Vendor, error_reply
 
 PART = 5 * 2**20
@@ -44,7 +44,7 @@ def test_the_plugin_itself_never_retries_and_reports_throttling(backend, proxy):
         proxy.inject(fault)
         with pytest.raises(OSError, match="The store") as raised:
             backend.stat("a")
-        assert (raised.value.retryable, raised.value.throttled) == (True, throttled)
+        assert (marks(raised.value).retryable, marks(raised.value).throttled) == (True, throttled)
         assert len(proxy.requests) == 1
 
 

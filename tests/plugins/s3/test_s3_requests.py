@@ -11,7 +11,16 @@ import zlib
 import pytest
 
 from modfs import SourceChangedError
-from modfs.plugin import Attributes, Checksum, DeclinedError, Origin, Part, Upload, WriteOptions
+from modfs.plugin import (
+    Attributes,
+    Checksum,
+    DeclinedError,
+    Origin,
+    Part,
+    Upload,
+    WriteOptions,
+    marks,
+)
 from modfs_s3 import S3Backend
 from tests.support.fault_proxy import Reply
 from tests.support.programs import require
@@ -86,7 +95,7 @@ def test_an_md5_is_sent_only_until_the_store_confirms_a_crc32(backend, proxy):
 def test_the_store_rejects_bytes_that_do_not_match_their_crc32(backend, minio, bucket):
     with pytest.raises(OSError, match="other bytes") as raised:
         put(backend, "a", b"content", crc32=1)
-    assert raised.value.retryable
+    assert marks(raised.value).retryable
     assert minio.keys(bucket) == []
 
 

@@ -10,23 +10,21 @@ from typing import Any
 import pluggy
 
 from modfs.errors import ModfsError, PluginError
-from modfs.host import discovery
-from modfs.host.layers import read_only
-from modfs.host.validation import BATCHES, OPERATIONS
-from modfs.plugin import Hooks, LayerContext, Table, TransferEvent
+from modfs.host.loading import discovery
+from modfs.plugin import OPERATIONS, Hooks, LayerContext, Table, TransferEvent
 
 _HOOK_NAMES = [name for name in vars(Hooks) if name.startswith("modfs_")]
 
 
 class HookRegistry:
-    def __init__(self) -> None:
+    def __init__(self, *built_in_layers: object) -> None:
         self.own_schemes = discovery.OwnSchemes()
         self.load_errors: dict[str, PluginError] = {}
         """By the name of the entry point."""
         self._loaded = False
         self._manager = pluggy.PluginManager("modfs")
         self._manager.add_hookspecs(Hooks)
-        for built_in in (self.own_schemes, discovery.Bridges(), read_only):
+        for built_in in (self.own_schemes, discovery.Bridges(), *built_in_layers):
             self._manager.register(built_in)
 
     def add(self, implementation: object) -> None:
@@ -97,14 +95,8 @@ class HookRegistry:
                 raise PluginError(
                     f"The layer {layer.plugin_name} gave {unknown[0]!r}, which is not an operation"
                 )
-            # A layer that changes single calls must not be bypassed by their batches.
-            bypasses = {
-                batch
-                for batch, single in BATCHES.items()
-                if table.get(batch) is inner.get(batch)
-                and table.get(single) is not inner.get(single)
-            }
-            table = {name: call for name, call in table.items() if name not in bypasses}
+            api = getattr(layer.plugin, "api", None)
+            table = _without_bypasses(table, inner, api if type(api) is tuple else (1, 0))
         return table
 
     @property
@@ -114,3 +106,18 @@ class HookRegistry:
 
     def transfer_event(self, event: TransferEvent) -> None:
         self._manager.hook.modfs_transfer_event(event=event)
+
+
+def _without_bypasses(table: Table, inner: Table, api: tuple[int, ...]) -> Table:
+    """Drop each operation that would do, unseen, the work of one that a layer has changed."""
+
+    def is_changed(name: str) -> bool:
+        return table.get(name) is not inner.get(name)
+
+    def bypasses(name: str) -> bool:
+        facts = OPERATIONS[name]
+        # A layer may wrap every operation, and still know nothing of a newer one.
+        is_seen = is_changed(name) and facts.since <= api
+        return not is_seen and any(map(is_changed, facts.stands_in_for))
+
+    return {name: call for name, call in table.items() if not bypasses(name)}

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Union
 
 from modfs.errors import ConfigError
-from modfs.host.config import Setting
+from modfs.host.loading.config import Setting
 from modfs.redaction import MASK, looks_secret, redact
 
 REQUIRED: Any = inspect.Parameter.empty

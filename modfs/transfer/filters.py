@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from modfs.errors import ModfsError
+from modfs.toolkit.paths import lineage
 
 
 class PatternError(ModfsError, ValueError):
@@ -67,19 +68,6 @@ class Filter:
             if (match := regex.search(bare)) and match.lastgroup is None:
                 return verdict
         return None
-
-
-def lineage(name: str) -> Iterator[str]:
-    """Give the directories of `a/b/c`: `a/`, then `a/b/`."""
-    end = name.find("/")
-    while end >= 0:
-        yield name[: end + 1]
-        end = name.find("/", end + 1)
-
-
-def parent_of(name: str) -> str:
-    """Give `a/` for `a/b` and for `a/b/`, and `""` at the top."""
-    return name[: name.rfind("/", 0, len(name) - 1) + 1]
 
 
 def patterns_in(content: bytes) -> list[str]:

@@ -7,34 +7,12 @@ from collections.abc import Collection, Iterator, Set
 from typing import Any
 
 from modfs.errors import PluginError
-from modfs.host.options import HOST_OPTIONS, declared_options
-from modfs.plugin import API, FEATURES, Backend, Operations, PartLimits
-
-OPERATIONS: dict[str, tuple[str, ...]] = {
-    name: method.__code__.co_varnames[1 : method.__code__.co_argcount]
-    for name, method in vars(Operations).items()
-    if not name.startswith("_")
-}
-"""Each operation's parameters."""
+from modfs.host.loading.options import HOST_OPTIONS, declared_options
+from modfs.plugin import API, FEATURES, OPERATIONS, Backend, PartLimits
 
 WAYS_TO_LIST = ("list_tree", "list_dir", "list_page")
 WAYS_TO_WRITE = ("write", "open_writer", "begin_upload")
 
-_ITERATING = ("list_tree", "list_dir", "confirm_parts")
-BATCHES = {"read_files": "read_file", "write_files": "write"}
-"""Each batch operation, and the one that it stands in for."""
-
-_READER = ("open_reader", "read_at")
-_WRITER = ("open_writer", "write_chunk", "commit_writer", "abort_writer")
-_UPLOAD = ("begin_upload", "upload_part", "complete_upload", "abort_upload")
-GROUPS = (
-    (_READER, ("read_into", "close_reader")),
-    (("open_region",), ("close_region",)),
-    (_WRITER, ("flush_writer", "sync_writer", "prepare_writer")),
-    (_UPLOAD, ("copy_part", "confirm_parts")),
-    *(((single,), (batch,)) for batch, single in BATCHES.items()),
-)
-"""Operations that work only together, and those that are of no use without them."""
 
 FEATURE_NEEDS: dict[str, tuple[str, ...]] = {
     **{feature: WAYS_TO_WRITE for feature in FEATURES if feature.endswith("_write")},
@@ -49,10 +27,24 @@ FEATURE_NEEDS: dict[str, tuple[str, ...]] = {
 """For each feature, the operations of which it needs one."""
 
 
+def defined_operations(backend: Any) -> dict[str, Any]:
+    """Give the operations of a class or instance. An old plugin's helper is not a newer one."""
+    return {
+        name: method
+        for name in _known_to(backend)
+        if (method := getattr(backend, name, None)) is not None
+    }
+
+
+def _known_to(backend: Any) -> list[str]:
+    api: Any = getattr(backend, "api", None)
+    return [name for name, it in OPERATIONS.items() if not _is_version(api) or it.since <= api]
+
+
 def validate(candidate: Any, origin: str) -> type[Backend]:
     if not (isinstance(candidate, type) and issubclass(candidate, Backend)):
         raise PluginError(f"{origin} is not a subclass of modfs.plugin.Backend")
-    defined = {name for name in OPERATIONS if getattr(candidate, name, None) is not None}
+    defined = defined_operations(candidate).keys()
     api: Any = getattr(candidate, "api", None)
     # A newer contract has operations and features that this host has never heard of.
     newer = _is_version(api) and api > API
@@ -84,17 +76,19 @@ def _api_problems(api: Any) -> Iterator[str]:
 def _missing_operations(defined: Set[str]) -> Iterator[str]:
     if "stat" not in defined:
         yield f"it lacks {_spelled('stat')}"
-    if defined.isdisjoint({"read", *_READER}):
+    if defined.isdisjoint({"read", "open_reader", "read_at"}):
         yield f"it lacks a way to read: {_spelled('read')}, or open_reader with read_at"
-    for core, extras in GROUPS:
-        present = [name for name in (*core, *extras) if name in defined]
-        absent = [name for name in core if name not in defined]
-        if present and absent:
-            yield f"{present[0]} needs {', '.join(absent)}"
+    # Of operations that work only together, the first speaks for all.
+    lacking: dict[tuple[str, ...], str] = {}
+    for name in filter(defined.__contains__, OPERATIONS):
+        if absent := tuple(other for other in OPERATIONS[name].needs if other not in defined):
+            lacking.setdefault(absent, name)
+    for absent, name in lacking.items():
+        yield f"{name} needs {', '.join(absent)}"
 
 
 def _spelled(name: str) -> str:
-    return f"{name}({', '.join(('self', *OPERATIONS[name]))})"
+    return f"{name}({', '.join(('self', *OPERATIONS[name].parameters))})"
 
 
 def _method_problems(candidate: type, name: str) -> Iterator[str]:
@@ -104,10 +98,11 @@ def _method_problems(candidate: type, name: str) -> Iterator[str]:
         return
     if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
         yield f"{name} is an async def, but operations must block"
-    if inspect.isgeneratorfunction(method) and name not in _ITERATING:
+    may_yield = OPERATIONS[name].lazy or name == "confirm_parts"
+    if inspect.isgeneratorfunction(method) and not may_yield:
         yield f"{name} must not use yield, or its body would never run"
     takes_self = inspect.isfunction(inspect.getattr_static(candidate, name))
-    expected = OPERATIONS[name]
+    expected = OPERATIONS[name].parameters
     try:
         signature = inspect.signature(method)
         bound = signature.bind(*(("self", *expected) if takes_self else expected))
@@ -124,7 +119,7 @@ def _misspelt_operations(candidate: type, defined: Set[str]) -> Iterator[str]:
     for name in dir(candidate):
         if name[0] == "_" or name in OPERATIONS or not inspect.isroutine(getattr(candidate, name)):
             continue
-        if meant := _closest(name, OPERATIONS.keys() - defined):
+        if meant := _closest(name, set(_known_to(candidate)) - defined):
             yield (
                 f"{name} is not an operation (did you mean {meant}? "
                 "If it is a helper, start its name with _)"

@@ -6,11 +6,12 @@ import fnmatch
 import re
 from collections.abc import Iterator, Sequence
 
-from modfs.host import threads, trees
+from modfs.host import threads
 from modfs.host import uri as uris
 from modfs.host.host import Host
 from modfs.host.location import Location
 from modfs.plugin import Entry
+from modfs.storage import walk
 
 _MAGIC = re.compile(r"[*?[]")
 _ROOT = re.compile(rf"{uris.SCHEME.pattern}://[^/]*")
@@ -21,7 +22,7 @@ def matching_entries(host: Host, pattern: str) -> list[Entry]:
     root = _ROOT.match(pattern)
     magic = _MAGIC.search(pattern, root.end() if root else 0)
     if magic is None:
-        entry = trees.look(host.locate(pattern))
+        entry = walk.look(host.locate(pattern))
         return [entry._replace(path=pattern, size=max(0, entry.size))] if entry else []
     cut = pattern.rfind("/", 0, magic.start()) + 1
     base = host.locate(pattern[:cut] or "./")
@@ -29,7 +30,7 @@ def matching_entries(host: Host, pattern: str) -> list[Entry]:
     if uris.is_quoted(pattern):
         rest = re.sub(r"(%[0-9A-Fa-f]{2})+", _unquoted_literal, rest)
     found = [
-        trees.for_user(base, entry)
+        walk.for_user(base, entry)
         for entry in _matches(base, rest.removesuffix("/").split("/"))
         if entry.is_dir or not rest.endswith("/")
     ]
@@ -76,23 +77,23 @@ def _search(directory: Location, segments: Sequence[str]) -> list[Entry]:
     first, prefix = segments[0], directory.prefix
     magic = _MAGIC.search(first)
     if magic is None:
-        entry = trees.look(directory.child(first))
+        entry = walk.look(directory.child(first))
         return [entry] if entry else []
     try:
         if first == "**":
             return [
                 entry
-                for entry in trees.descendants(directory)
+                for entry in walk.descendants(directory)
                 if _path_matches(entry.path[len(prefix) :].removesuffix("/").split("/"), segments)
             ]
         return [
             entry
-            for entry in trees.children(directory, first[: magic.start()])
+            for entry in walk.children(directory, first[: magic.start()])
             if fnmatch.fnmatchcase(entry.path[len(prefix) :].removesuffix("/"), first)
         ]
     except OSError as error:
         # A missing store is an error, and so is a directory that vanishes deeper down.
-        absent = error.errno in trees.ABSENT and error.filename == directory.shown
+        absent = error.errno in walk.ABSENT and error.filename == directory.shown
         if absent and _store_exists(directory):
             return []
         raise

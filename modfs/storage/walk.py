@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from modfs.errors import SourceChangedError, os_error
 from modfs.host import forks
 from modfs.host import uri as uris
-from modfs.host.derived.naming import DELETE_BATCH
-from modfs.host.location import Location, parent_prefix
+from modfs.host.derived.namespace import DELETE_BATCH
+from modfs.host.location import Location
 from modfs.plugin import UNKNOWN_SIZE, Entry, temporary_owner
+from modfs.toolkit.paths import parent_prefix
 
 if TYPE_CHECKING:
     from modfs.host.host import Host

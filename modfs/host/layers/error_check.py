@@ -9,15 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from modfs.errors import ModfsError, PluginError, os_error
-from modfs.host.layers import LAZY_LISTINGS, SOURCE_POSITION
-from modfs.plugin import DeclinedError, Table
+from modfs.plugin import OPERATIONS, DeclinedError, Table
 from modfs.redaction import MASK, redact
 
 SHORTEST_SECRET = 4
 """Masking anything shorter would garble messages, and give the secret away by doing so."""
 
 
-class Guard:
+class ErrorCheck:
     def __init__(self, scheme: str, secrets: Iterable[str]) -> None:
         self._scheme = scheme
         long_enough = {secret for secret in secrets if len(secret) >= SHORTEST_SECRET}
@@ -25,36 +24,37 @@ class Guard:
 
     def wrap(self, table: Table) -> Table:
         return {
-            name: (self._listing if name in LAZY_LISTINGS else self.call)(name, operation)
+            name: (self._listing if OPERATIONS[name].lazy else self.call)(name, operation)
             for name, operation in table.items()
         }
 
     def call(self, name: str, operation: Callable[..., Any]) -> Callable[..., Any]:
-        def guarded(*args: Any) -> Any:
+        def checked(*args: Any) -> Any:
             try:
                 return operation(*args)
             except Exception as error:
                 self._judge(name, error, args)
                 raise
 
-        return guarded
+        return checked
 
     def _listing(self, name: str, operation: Callable[..., Any]) -> Callable[..., Any]:
-        def guarded(prefix: str) -> Iterator[Any]:
+        def checked(prefix: str) -> Iterator[Any]:
             try:
                 yield from operation(prefix)
             except Exception as error:
                 self._judge(name, error, ())
                 raise
 
-        return guarded
+        return checked
 
     def _judge(self, name: str, error: Exception, args: Sequence[Any]) -> None:
         """Clean `error`, and raise a `PluginError` in its place if the contract forbids it."""
         self._scrub(error)
         if isinstance(error, OSError | ModfsError | DeclinedError | MemoryError):
             return
-        if name in SOURCE_POSITION and _arose_in(args[SOURCE_POSITION[name]], error):
+        position = OPERATIONS[name].source_at if name in OPERATIONS else None
+        if position is not None and _arose_in(args[position], error):
             return
         if isinstance(error, UnicodeEncodeError):
             raise os_error(

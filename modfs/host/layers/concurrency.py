@@ -8,20 +8,20 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from modfs.host.layers import LAZY_LISTINGS
-from modfs.plugin import Table
+from modfs.errors import marks
+from modfs.plugin import OPERATIONS, Table
 
 LISTING_BATCH = 256
 
 
 class _Held(threading.local):
-    gates: tuple[Gate, ...] = ()
+    limits: tuple[ConcurrencyLimit, ...] = ()
 
 
 _held = _Held()
 
 
-class Gate:
+class ConcurrencyLimit:
     """Halves its limit when the store says it is overloaded, and wins it back step by step."""
 
     def __init__(self, maximum: int | None) -> None:
@@ -35,33 +35,33 @@ class Gate:
 
     def wrap(self, table: Table) -> Table:
         return {
-            name: (self._listing if name in LAZY_LISTINGS else self._call)(operation)
+            name: (self._listing if OPERATIONS[name].lazy else self._call)(operation)
             for name, operation in table.items()
         }
 
     def _call(self, operation: Callable[..., Any]) -> Callable[..., Any]:
-        def gated(*args: Any) -> Any:
-            outer = _held.gates
+        def limited(*args: Any) -> Any:
+            outer = _held.limits
             if self in outer:  # A write is reading its source from this very store.
                 return operation(*args)
             with self._lock:
-                # Inside one gate, ignore another's throttling, or two could block each other.
+                # Inside one limit, ignore another's throttling, or two could block each other.
                 while self._in_flight + 1 > (self._maximum if outer else self._limit):
                     self._wait()
                 self._in_flight += 1
                 cuts = self._cuts
             throttled = False
             try:
-                _held.gates = (*outer, self)
+                _held.limits = (*outer, self)
                 return operation(*args)
             except OSError as error:
-                throttled = getattr(error, "throttled", False)
+                throttled = marks(error).throttled
                 raise
             finally:
-                _held.gates = outer
+                _held.limits = outer
                 self._leave(throttled, cuts)
 
-        return gated
+        return limited
 
     def _wait(self) -> None:
         self._waiting += 1
@@ -84,9 +84,9 @@ class Gate:
     def _listing(self, operation: Callable[..., Any]) -> Callable[..., Any]:
         take = self._call(lambda entries: list(itertools.islice(entries, LISTING_BATCH)))
 
-        def gated(prefix: str) -> Iterator[Any]:
+        def limited(prefix: str) -> Iterator[Any]:
             entries = operation(prefix)
             while batch := take(entries):
                 yield from batch
 
-        return gated
+        return limited

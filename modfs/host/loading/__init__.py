@@ -1,0 +1,1 @@
+"""Finding a scheme's plugin, checking it, and gathering its options and hooks."""

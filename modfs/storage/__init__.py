@@ -1,0 +1,1 @@
+"""The mechanisms that the library and the transfer engine share."""

@@ -1,0 +1,43 @@
+"""Arithmetic on paths and prefixes. A prefix names a directory: `""` or `"a/b/"`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from modfs.plugin import temporary_owner
+
+
+def as_prefix(path: str) -> str:
+    return path if not path or path[-1] == "/" else path + "/"
+
+
+def parent_prefix(path: str) -> str:
+    """Give `a/` for `a/b` and for `a/b/`, and `""` at the top."""
+    return path[: path.rfind("/", 0, len(path) - 1) + 1]
+
+
+def last_name(path: str) -> str:
+    """Give `b` for `a/b` and for `a/b/`."""
+    return path.removesuffix("/").rpartition("/")[2]
+
+
+def lineage(path: str) -> Iterator[str]:
+    """Give the directories of `a/b/c`: `a/`, then `a/b/`."""
+    end = path.find("/")
+    while end >= 0:
+        yield path[: end + 1]
+        end = path.find("/", end + 1)
+
+
+def is_temporary(path: str) -> bool:
+    """Say whether a path ends in a name made by `temporary_name`."""
+    return path.endswith(".tmp") and temporary_owner(path.rpartition("/")[2]) is not None
+
+
+def folded(name: str) -> str:
+    """Give one spelling for all the names that differ only in case or Unicode form."""
+    if name.isascii():
+        return name.lower()
+    import unicodedata
+
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
