@@ -17,6 +17,7 @@ from modfs.errors import (
     UnknownSchemeError,
     UnsupportedOperationError,
 )
+from modfs.host import forks as _forks  # noqa: F401
 
 __all__ = [
     "Capabilities",

@@ -25,4 +25,6 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(home / "aws-credentials"))
         # A test that forgets its endpoint meets a closed loopback port, not AWS.
         patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+        # Lasting faults get the counted retries, except in the tests of patience itself.
+        patch.setattr("modfs.toolkit.retry.PATIENCE_SECONDS", 0)
         yield

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from modfs.errors import PluginError
-from modfs.host.layers import retry
 from modfs.host.layers.error_check import ErrorCheck
+from modfs.host.layers.retry import Retrying
 from modfs.host.loading.options import Resolved
 from modfs.host.loading.validation import attribute_problems, defined_operations
 from modfs.host.uri import unquote
@@ -22,6 +22,9 @@ class Instance:
         self.scheme = scheme
         self.authority = authority
         self.resolved = resolved
+        # Before Python 3.12, `cached_property` holds a lock that a fork could leave locked.
+        self.identity = functools.cache(self._identify)
+        """Stands for the store of a plugin that has no `locate`, and gives away no secret."""
         password = authority.rpartition("@")[0].partition(":")[2]
         passwords = (password, unquote(password)) if password else ()
         self.error_check = ErrorCheck(scheme, (*resolved.secrets, *passwords))
@@ -32,7 +35,8 @@ class Instance:
         if backend_class.max_concurrency == 1:
             self._confine = self._own_thread()
             construct = self._confine({"construct": construct})["construct"]
-        self.backend: Backend = retry.plain(construct, resolved.host["retries"])()
+        self.retrying = Retrying(resolved.host["retries"])
+        self.backend: Backend = self.retrying.patience.call(construct)
         self._operations = defined_operations(self.backend)
         # Features whose operations the instance withdrew are dropped, and are no fault.
         if problems := list(attribute_problems(self.backend, OPERATIONS.keys(), newer=True)):
@@ -60,9 +64,7 @@ class Instance:
         if "close" in self._operations:
             self.error_check.call("close", self.table["close"])()
 
-    @functools.cached_property
-    def identity(self) -> str:
-        """Stands for the store of a plugin that has no `locate`, and gives away no secret."""
+    def _identify(self) -> str:
         import hashlib
 
         kind = type(self.backend)

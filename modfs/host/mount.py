@@ -24,7 +24,6 @@ from modfs.errors import UnsupportedOperationError
 from modfs.host.derived.native import Native
 from modfs.host.derived.slots import slots_for
 from modfs.host.instance import Instance
-from modfs.host.layers import retry
 from modfs.host.layers.concurrency import ConcurrencyLimit
 from modfs.host.loading.hooks import HookRegistry
 from modfs.host.support import Support, support_of, usable_features, usable_operations
@@ -37,6 +36,7 @@ from modfs.plugin import (
     RandomAccessFileOps,
     WritableFileOps,
 )
+from modfs.toolkit.retry import RETRIES
 
 OVERLAP = 16
 """How many requests one library call keeps in flight to a store with latency."""
@@ -72,7 +72,9 @@ class Mount:
         self.max_concurrency: int | None = min(filter(None, limits), default=None)
         self.overlap = self.width(OVERLAP)
 
-        context = LayerContext(self.scheme, self.authority, MappingProxyType(settings))
+        # Layers were promised a number.
+        counted = {**settings, "retries": RETRIES} if settings["retries"] is None else settings
+        context = LayerContext(self.scheme, self.authority, MappingProxyType(counted))
         own = instance.table
         table = hooks.wrap_backend(own, context)
         self.has_layers = table != own
@@ -80,7 +82,7 @@ class Mount:
         table = instance.error_check.wrap(usable_operations(table, self.scheme))
         if not instance.is_serial and (self.max_concurrency or not self.low_latency):
             table = ConcurrencyLimit(self.max_concurrency).wrap(table)
-        table = retry.wrap(table, settings["retries"])
+        table = instance.retrying.wrap(table, self.low_latency)
 
         self.features = usable_features(backend.features, table.keys())
         self.is_flat = "real_directories" not in self.features
@@ -97,7 +99,7 @@ class Mount:
             self.part_limits,
             instance.is_serial,
             self.overlap,
-            lambda: instance.identity,
+            instance.identity,
         )
         slots = slots_for(native)
         self.filesystem: HostFilesystemOps = self._table(HostFilesystemOps, slots)

@@ -7,32 +7,39 @@ each other, refuses work in `atexit` handlers, and delays Ctrl-C until every req
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import itertools
 import queue
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from modfs.host import forks
+from modfs.toolkit import retry
 
 MAX_THREADS = 64
+GRACE_SECONDS = 1.5
+"""After Ctrl-C, how long the calls in flight are waited for, and then the clean-up."""
 
 _T = TypeVar("_T")
 _Item = TypeVar("_Item")
 
 
 class Task(Generic[_T]):
-    """A call that runs once, on whichever thread gets to it first."""
+    """A call that runs once, on whichever thread gets to it first, in its maker's context."""
 
-    __slots__ = ("_call", "_claim", "_error", "_unfinished", "_value")
+    __slots__ = ("_call", "_claim", "_context", "_error", "_is_unwanted", "_unfinished", "_value")
     _value: _T
 
     def __init__(self, call: Callable[[], _T]) -> None:
         self._call: Callable[[], _T] | None = call
         self._error: BaseException | None = None
+        self._context = contextvars.copy_context()
+        self._is_unwanted = False
         self._claim = threading.Lock()
         self._unfinished = threading.Lock()
         self._unfinished.acquire()
@@ -45,24 +52,36 @@ class Task(Generic[_T]):
         if not self._claim.acquire(blocking=False):
             return
         try:
-            assert self._call is not None
-            self._value = self._call()
+            self._value = self._context.run(self._run_cancellably)
         except BaseException as error:
             self._error = error
         finally:
             self._finish()
 
+    def _run_cancellably(self) -> _T:
+        assert self._call is not None
+        with retry.cancelled_by(self):
+            return self._call()
+
+    def is_set(self) -> bool:
+        return self._is_unwanted
+
     def cancel(self) -> None:
-        """Keep the call from starting. One that has started goes on."""
+        """Keep the call from starting. One that has started stops waiting for its store."""
+        self._is_unwanted = not self.done
         if self._claim.acquire(blocking=False):
             self._error = InterruptedError("The call was cancelled")
             self._finish()
 
-    def wait(self) -> None:
+    def wait(self, seconds: float | None = None) -> None:
         # Threads are frozen once the interpreter finalises, so the wait would never end.
-        if not sys.is_finalizing():
+        if self.done or sys.is_finalizing():
+            return
+        if seconds is None:
             with self._unfinished:
                 pass
+        elif self._unfinished.acquire(timeout=max(0.0, seconds)):
+            self._unfinished.release()
 
     def outcome(self) -> _T:
         """Wait for another thread to run the call."""
@@ -135,9 +154,31 @@ def map_ordered(call: Callable[[_Item], _T], items: Iterable[_Item], width: int)
 
 
 def stop(tasks: Iterable[Task[Any]]) -> None:
-    """Cancel the tasks that have not started, and wait for the others."""
+    """Cancel the tasks, and wait for those that have started: after Ctrl-C, only briefly."""
     remaining = list(tasks)
     for task in remaining:
         task.cancel()
+    deadline = time.monotonic() + GRACE_SECONDS if is_interrupted() else None
     for task in remaining:
-        task.wait()
+        task.wait(deadline and deadline - time.monotonic())
+
+
+def detach(call: Callable[..., _T], *args: Any) -> Task[_T]:
+    """Start a call that nothing cancels, on a thread of its own: the pool's may all be stuck."""
+    task = contextvars.Context().run(Task, functools.partial(call, *args))
+    try:
+        threading.Thread(target=task.run, name="modfs", daemon=True).start()
+    except RuntimeError:  # No thread can start any more.
+        task.run()
+    return task
+
+
+def is_interrupted() -> bool:
+    """Say whether this thread is unwinding from Ctrl-C, or from an exit such as a signal's."""
+    error, seen = sys.exception(), set()
+    while error is not None and id(error) not in seen:
+        if isinstance(error, KeyboardInterrupt | SystemExit):
+            return True
+        seen.add(id(error))
+        error = error.__context__
+    return False

@@ -3,14 +3,14 @@ import textwrap
 
 import pytest
 
-from modfs.host.layers import retry
+from modfs.toolkit import retry
 
 
 @pytest.fixture
 def pauses(monkeypatch):
     """The pauses that retrying would have made."""
     seconds = []
-    monkeypatch.setattr(retry.time, "sleep", seconds.append)
+    monkeypatch.setattr(retry, "sleep", seconds.append)
     return seconds
 
 

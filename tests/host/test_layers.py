@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import modfs
-from modfs.host.layers import retry
 from modfs.host.layers.concurrency import ConcurrencyLimit
+from modfs.host.layers.retry import Retrying
 from modfs.plugin import Entry, hookimpl, retryable
+from modfs.toolkit import retry
 from tests.host.backends import DictBackend, backend_of, filesystem_with
 
 
@@ -53,7 +54,7 @@ def test_a_store_that_never_answers_gets_no_attempt_past_the_deadline(pauses, mo
 
     monkeypatch.setattr(retry.time, "monotonic", lambda: clock[0])
     with pytest.raises(TimeoutError):
-        retry.wrap({"stat": stat}, 6)["stat"]("a")
+        Retrying(6).wrap({"stat": stat})["stat"]("a")
     assert clock == [12]
 
 
@@ -76,7 +77,7 @@ def test_a_chunk_of_a_stream_is_never_replayed(pauses):
         raise retryable(ConnectionResetError())
 
     with pytest.raises(ConnectionResetError):
-        retry.wrap({"write_chunk": write_chunk}, 6)["write_chunk"](None, b"x")
+        Retrying(6).wrap({"write_chunk": write_chunk})["write_chunk"](None, b"x")
     assert chunks == [b"x"]
 
 

@@ -37,4 +37,4 @@ def world(request, tmp_path):
 
 @pytest.fixture
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("modfs.host.layers.retry.FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("modfs.toolkit.retry.FIRST_PAUSE_SECONDS", 0.001)

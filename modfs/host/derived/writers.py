@@ -15,8 +15,8 @@ from modfs.host.derived.multipart import PartsDraft
 from modfs.host.derived.native import Native, slot
 from modfs.host.derived.publishing import COPY_CHUNK, Publishing, new_spool, new_write_id, pour
 from modfs.host.derived.reading import Reading
-from modfs.host.layers import retry
 from modfs.plugin import Entry, Upload, WriteOptions
+from modfs.toolkit import retry
 
 APPEND_ATTEMPTS = 100
 """How often an append starts over because another writer came first."""

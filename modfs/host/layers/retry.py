@@ -1,110 +1,124 @@
-"""Repeating calls that failed in passing. This is the only place where a request is retried."""
+"""Waiting for a store: repeating calls that failed in passing, and noting who is kept waiting."""
 
 from __future__ import annotations
 
 import errno
+import functools
 import itertools
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from modfs.errors import marks
+from modfs.errors import os_error
+from modfs.host import threads
 from modfs.plugin import OPERATIONS, Table
+from modfs.toolkit.paths import is_temporary
+from modfs.toolkit.retry import Patience, is_cancelled
 
-FIRST_PAUSE_SECONDS = 0.1
-LONGEST_PAUSE_SECONDS = 5.0
-UNREACHABLE_SECONDS = 10.0
-"""After this long, a store that does not answer gets no further attempt."""
-
-_NO_ANSWER = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ETIMEDOUT)
-
-
-def wrap(table: Table, retries: int) -> Table:
-    def wrapped(name: str, operation: Callable[..., Any]) -> Callable[..., Any]:
-        if not OPERATIONS[name].replayable or not retries:
-            return operation
-        if OPERATIONS[name].lazy:
-            return _listing(operation, retries)
-        if (position := OPERATIONS[name].source_at) is not None:
-            return _rewinding(operation, retries, position)
-        return plain(operation, retries)
-
-    return {name: wrapped(name, operation) for name, operation in table.items()}
+_MAY_ASK_NOBODY = {
+    *("locate", "folds_names", "is_cached_view", "part_sizes", "flush_caches", "close"),
+    *("open_writer", "write_chunk", "flush_writer", "prepare_writer", "abort_writer"),
+    *("close_reader", "close_region", "abort_upload"),
+}
+"""Their success is no sign of life."""
+_BATCHES = {"read_files", "write_files"}
+_CLEAN_UP = {"abort_writer", "abort_upload", "close_reader", "close", "delete"}
 
 
-def pause(attempt: int) -> None:
-    import random
+class Retrying:
+    """One store's patience, and the calls that are waiting for it."""
 
-    longest = min(LONGEST_PAUSE_SECONDS, FIRST_PAUSE_SECONDS * 2 ** min(attempt, 16))
-    # The shared generator is the program's own, and may be seeded alike in many workers.
-    time.sleep(random.SystemRandom().uniform(longest / 2, longest))
+    def __init__(self, retries: int | None) -> None:
+        self.patience = Patience(retries)
+        self._waiting: dict[object, float] = {}
+        self._left_behind: threads.Task[Any] | None = None
 
+    def silent_seconds(self) -> float:
+        """Give the time for which calls have been waiting and none has been answered."""
+        starts = self._waiting.copy().values()
+        if not starts:
+            return 0.0
+        return time.monotonic() - max(min(starts), self.patience.answered_at or 0.0)
 
-def plain(operation: Callable[..., Any], retries: int) -> Callable[..., Any]:
-    def retrying(*args: Any) -> Any:
-        started = time.monotonic()
-        try:
-            return operation(*args)
-        except OSError as error:
-            if not marks(error).retryable:
-                raise
-            first_error = error
-        return _repeat(lambda: operation(*args), first_error, retries, started)
+    def wrap(self, table: Table, low_latency: bool = False) -> Table:
+        def wrapped(name: str, operation: Callable[..., Any]) -> Callable[..., Any]:
+            facts = OPERATIONS[name]
+            attempting = self.patience.call if facts.replayable else self.patience.lend
+            if facts.source_at is not None:
+                attempting = functools.partial(self._rewinding, facts.source_at)
+            call: Callable[..., Any]
+            call = functools.partial(attempting, _beginning(operation) if facts.lazy else operation)
+            if not low_latency:
+                call = self._watched(name, call)
+                if name in _CLEAN_UP:
+                    call = self._hurried(name, call)
+            return _listing(call) if facts.lazy else call
 
-    return retrying
+        return {name: wrapped(name, operation) for name, operation in table.items()}
 
-
-def _repeat(call: Callable[[], Any], error: OSError, retries: int, started: float) -> Any:
-    for attempt in range(retries):
-        unanswered = error.errno in _NO_ANSWER or isinstance(error, TimeoutError)
-        if attempt and unanswered and time.monotonic() - started > UNREACHABLE_SECONDS:
-            break
-        pause(attempt)
-        try:
-            return call()
-        except OSError as later:
-            # An earlier attempt may have taken effect, and be the very cause of this error.
-            marks(later).after_retry = True
-            if not marks(later).retryable:
-                raise
-            error = later
-    # A call that waits on this one, such as a write that reads from here, must not start over.
-    marks(error).retryable = False
-    raise error
-
-
-def _rewinding(operation: Callable[..., Any], retries: int, position: int) -> Callable[..., Any]:
-    def retrying(*args: Any) -> Any:
+    def _rewinding(self, position: int, operation: Callable[..., Any], *args: Any) -> Any:
         source = args[position]
-        start, started = source.tell(), time.monotonic()
-        try:
+        start, attempts = source.tell(), itertools.count()
+
+        def attempt() -> Any:
+            if next(attempts):
+                source.seek(start)
             return operation(*args)
-        except OSError as error:
-            if not marks(error).retryable:
+
+        return self.patience.call(attempt)
+
+    def _watched(self, name: str, call: Callable[..., Any]) -> Callable[..., Any]:
+        is_sign_of_life, is_batch = name not in _MAY_ASK_NOBODY, name in _BATCHES
+
+        def watched(*args: Any) -> Any:
+            key = object()
+            try:
+                self._waiting[key] = time.monotonic()
+                result = call(*args)
+            except FileNotFoundError:
+                self.patience.note_answer()
                 raise
-            first_error = error
+            finally:
+                self._waiting.pop(key, None)
+            if is_sign_of_life and (not is_batch or any(result)):
+                self.patience.note_answer()
+            return result
 
-        def again() -> Any:
-            source.seek(start)
-            return operation(*args)
+        return watched
 
-        return _repeat(again, first_error, retries, started)
+    def _hurried(self, name: str, call: Callable[..., Any]) -> Callable[..., Any]:
+        """Clean-up is wanted even once the work is cancelled, but not at any price in time."""
 
-    return retrying
+        def clean_up(*args: Any) -> Any:
+            is_urgent = (threads.is_interrupted() or is_cancelled()) and not sys.is_finalizing()
+            if not is_urgent or (name == "delete" and not is_temporary(args[0])):
+                return call(*args)
+            task = threads.detach(call, *args)
+            if self._left_behind is None or self._left_behind.done:
+                task.wait(threads.GRACE_SECONDS)
+                self._left_behind = None if task.done else task
+            if not task.done:
+                raise os_error(errno.ECANCELED, "The store did not answer the clean-up in time")
+            return task.outcome()
+
+        return clean_up
 
 
-def _listing(operation: Callable[..., Any], retries: int) -> Callable[..., Any]:
+def _beginning(operation: Callable[..., Any]) -> Callable[..., Any]:
     """Entries come in any order, so a listing can start over only before its first."""
 
     def begin(prefix: str) -> tuple[list[Any], Iterator[Any]]:
         entries = iter(operation(prefix))
         return list(itertools.islice(entries, 1)), entries
 
-    retrying_begin = plain(begin, retries)
+    return begin
 
-    def retrying(prefix: str) -> Iterator[Any]:
-        first, rest = retrying_begin(prefix)
+
+def _listing(begin: Callable[..., Any]) -> Callable[..., Any]:
+    def listing(prefix: str) -> Iterator[Any]:
+        first, rest = begin(prefix)
         yield from first
         yield from rest
 
-    return retrying
+    return listing

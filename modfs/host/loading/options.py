@@ -47,7 +47,7 @@ class Option(NamedTuple):
 HOST_OPTIONS = (
     Option("plugin", Any, None),
     Option("read_only", bool, False),
-    Option("retries", int, 6),
+    Option("retries", int | None, None),
     Option("max_concurrency", int | None, None),
 )
 _LEAST = {"retries": 0, "max_concurrency": 1}
