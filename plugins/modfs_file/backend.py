@@ -17,7 +17,18 @@ from modfs.plugin import (
     Upload,
     WriteOptions,
 )
-from modfs_file import copying, durability, entries, metadata, names, reading, uploads, writers
+from modfs_file import (
+    copying,
+    durability,
+    entries,
+    leases,
+    metadata,
+    mounts,
+    names,
+    reading,
+    uploads,
+    writers,
+)
 
 
 class FileBackend(Backend):
@@ -64,6 +75,15 @@ class FileBackend(Backend):
 
     def folds_names(self, prefix: str) -> bool:
         return names.folds_names("/" + prefix)
+
+    def is_cached_view(self, prefix: str) -> bool:
+        return mounts.is_view("/" + prefix)
+
+    def is_being_written(self, path: str) -> bool | None:
+        return leases.is_being_written("/" + path)
+
+    def read_live(self, path: str, offset: int, length: int) -> bytes:
+        return reading.read_live(path, offset, length)
 
     def open_reader(self, path: str) -> Reader:
         return reading.open_reader(path)
@@ -150,3 +170,9 @@ class FileBackend(Backend):
 
     def make_link(self, path: str, text: str) -> None:
         names.make_link("/" + path, text)
+
+    def make_hard_link(self, source: str, target: str) -> None:
+        names.make_hard_link("/" + source, "/" + target)
+
+    def copy_extended_attributes(self, source: str, target: str) -> None:
+        metadata.copy_extended_attributes("/" + source, "/" + target)

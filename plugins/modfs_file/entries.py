@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import functools
 import os
 import sys
 import time
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 
 from modfs.plugin import UNKNOWN_SIZE, Attributes, Entry
+from modfs_file.mounts import kind_of
 
 FINE_TICK_NS = 20_000_000
 """The kernel's slowest clock tick, plus the 10 ms to which exFAT rounds."""
@@ -18,7 +18,6 @@ COARSE_TICK_NS = 2_000_000_000 + FINE_TICK_NS
 """FAT counts in steps of two seconds; HFS+, ext3 and some network filesystems in steps of one."""
 
 _CLOCK_REALTIME_COARSE = 5  # The clock with which Linux stamps files.
-_GENERATING_TYPES = b"proc sysfs cgroup cgroup2 configfs debugfs securityfs tracefs".split()
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _VERSION = "%x-%x-%x-%x"
 _new = tuple.__new__  # Twice as fast as a named tuple's constructor, and every listed file pays.
@@ -42,33 +41,21 @@ def wait_out_tick(entry: Entry) -> None:
         time.sleep(0.001)
 
 
-def is_generated(status: os.stat_result) -> bool:
+def is_generated(file: str, status: os.stat_result) -> bool:
     """Say whether a regular file is made up as it is read, like those in /proc and /sys."""
-    return not status.st_blocks and status.st_dev in _generating_devices()
-
-
-@functools.cache
-def _generating_devices() -> frozenset[int]:
     # Only the type tells: sparse files and FUSE mounts report no blocks either.
-    try:
-        with open("/proc/self/mountinfo", "rb") as table:
-            mounts = [line.split() for line in table]
-    except OSError:
-        return frozenset()
-    return frozenset(
-        os.makedev(*map(int, fields[2].split(b":")))
-        for fields in mounts
-        if fields[fields.index(b"-") + 1] in _GENERATING_TYPES
-    )
+    return not status.st_blocks and kind_of(file, status.st_dev).is_generated
 
 
 def describe(path: str, status: os.stat_result, link: str | None = None) -> Entry:
     mode = status.st_mode
     mtime_ns = status.st_mtime_ns
     attributes = _new(Attributes, (mtime_ns, mode & 0o777, (), ()))
-    if S_ISREG(mode) and (status.st_blocks or not is_generated(status)):
+    if S_ISREG(mode) and (status.st_blocks or not is_generated("/" + path, status)):
         size, changed = status.st_size, status.st_ctime_ns
-        version = _VERSION % (size, mtime_ns, changed, status.st_ino)
+        version: str | None = _VERSION % (size, mtime_ns, changed, status.st_ino)
+        if changed == mtime_ns and kind_of("/" + path, status.st_dev).may_lack_ctime:
+            version = None  # An edit whose time was put back would leave no trace.
         settles = changed + (FINE_TICK_NS if changed % 1_000_000_000 else COARSE_TICK_NS)
         inode = f"{status.st_dev:x}-{status.st_ino:x}" if status.st_nlink > 1 else None
         return _new(

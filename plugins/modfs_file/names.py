@@ -8,6 +8,7 @@ import functools
 import itertools
 import os
 import sys
+from collections.abc import Callable
 from stat import S_ISDIR
 
 from modfs.plugin import DeclinedError, os_error, temporary_name
@@ -66,16 +67,25 @@ def read_link(file: str) -> str | None:
 
 
 def make_link(file: str, text: str) -> None:
+    _create_or_replace(file, lambda name: os.symlink(text, name))
+
+
+def make_hard_link(source: str, target: str) -> None:
+    _create_or_replace(target, lambda name: os.link(source, name, follow_symlinks=False))
+
+
+def _create_or_replace(file: str, create: Callable[[str], None]) -> None:
     try:
-        os.symlink(text, file)
+        create(file)
     except FileExistsError:
         staged = os.path.join(os.path.dirname(file), temporary_name())
-        os.symlink(text, staged)
+        create(staged)
         try:
             os.rename(staged, file)
-        except BaseException:
-            os.unlink(staged)
-            raise
+        finally:
+            # A rename between two names of one file succeeds and leaves both.
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(staged)
 
 
 @functools.cache

@@ -144,6 +144,16 @@ def read_file(path: str) -> tuple[Entry, bytes]:
     return (entry._replace(size=len(data)) if entry.size == UNKNOWN_SIZE else entry), data
 
 
+def read_live(path: str, offset: int, length: int) -> bytes:
+    entry, handle = _open(path)
+    try:
+        if entry.special:
+            raise SourceChangedError("It is no longer a regular file")
+        return read_range(handle.descriptor, offset, length)
+    finally:
+        os.close(handle.descriptor)
+
+
 def open_reader(path: str) -> Reader:
     entry, handle = _open(path)
     if isinstance(handle, Stream):

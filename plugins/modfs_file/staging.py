@@ -32,8 +32,9 @@ def create_if_free(path: str, options: WriteOptions, fill: Callable[[int], None]
         return None
     if os.access(file, os.F_OK, follow_symlinks=False):
         return None
+    directory = file[: file.rindex("/") + 1]
     try:
-        descriptor = os.open(file[: file.rindex("/") + 1], O_TMPFILE | os.O_WRONLY, 0o666)
+        descriptor = os.open(directory, O_TMPFILE | os.O_WRONLY, _first_mode(options, None))
     except OSError:
         return None  # The long way gets round the cause, or reports it.
     try:
@@ -65,10 +66,8 @@ class StagedFile:
 
     @classmethod
     def create(cls, target: Target, options: WriteOptions, *, named: bool = False) -> StagedFile:
-        has_mode = options.attributes is not None and options.attributes.mode is not None
         replaces = target.status is not None and S_ISREG(target.status.st_mode)
-        # Private until its final mode is set. A plain new file leaves that to the umask.
-        mode = 0o600 if has_mode or replaces else 0o666
+        mode = _first_mode(options, target.status if replaces else None)
         try:
             if O_TMPFILE and not named:
                 try:
@@ -194,6 +193,15 @@ class StagedFile:
         descriptor, self.descriptor = self.descriptor, None
         if descriptor is not None:
             os.close(descriptor)
+
+
+def _first_mode(options: WriteOptions, old: os.stat_result | None) -> int:
+    """Open to nobody whom the final mode shuts out, and close to it in case chmod is refused."""
+    mode = options.attributes.mode if options.attributes else None
+    if old is None:
+        return 0o666 if mode is None else mode & 0o777 | 0o600
+    mode = old.st_mode if mode is None else mode
+    return mode & (0o707 | mode << 3) & 0o777 | 0o600  # Its group is not yet the old file's.
 
 
 def is_unedited(now: os.stat_result, then: os.stat_result) -> bool:

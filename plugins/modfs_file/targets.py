@@ -45,7 +45,7 @@ def resolve(path: str, follow_link: bool) -> Target:
             return Target(file, status, True, descriptor)
         mode = status.st_mode
         if not S_ISLNK(mode):
-            in_place = is_generated(status) if S_ISREG(mode) else not S_ISDIR(mode)
+            in_place = is_generated(file, status) if S_ISREG(mode) else not S_ISDIR(mode)
             return Target(file, status, in_place)
         if not follow_link and file not in ("/dev/stdout", "/dev/stderr"):
             return Target(file, status)

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from modfs.plugin import (
+    DeclinedError,
     Entry,
     Part,
     SourceChangedError,
@@ -20,7 +21,7 @@ from modfs.plugin import (
     temporary_name,
     temporary_owner,
 )
-from modfs_file import writers
+from modfs_file import mounts, writers
 from modfs_file.copying import copy_version
 from modfs_file.descriptors import CHUNK_SIZE, write_all
 from modfs_file.entries import describe
@@ -34,6 +35,8 @@ _turns: weakref.WeakValueDictionary[tuple[int, str], threading.Lock] = weakref.W
 def begin(path: str, options: WriteOptions) -> str:
     upload_id = options.write_id or os.urandom(8).hex()
     target = claim(path, options)
+    if mounts.is_view(target.directory):
+        raise DeclinedError  # It would refuse a second handle, or upload the file for each part.
     if target.in_place:
         name = _staged_name(target, upload_id)
         os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))

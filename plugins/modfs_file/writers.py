@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import os
-import signal
-import sys
 from collections.abc import Callable
 from stat import S_ISLNK, S_ISREG
 from typing import BinaryIO
@@ -17,6 +14,7 @@ from modfs_file import metadata
 from modfs_file.descriptors import CHUNK_SIZE, copy_range, write_all
 from modfs_file.durability import flush, flush_names
 from modfs_file.entries import describe, version_of
+from modfs_file.leases import is_open_elsewhere
 from modfs_file.staging import StagedFile, create_if_free, is_unedited
 from modfs_file.targets import Target, claim, look
 
@@ -125,25 +123,17 @@ class ReplacingWriter:
         assert spare.descriptor is not None
         assert spare.name is not None
         now = look(spare.name)
-        if now and now.st_nlink == 1 and is_unedited(now, then) and not _is_read(spare.descriptor):
+        if (
+            now
+            and now.st_nlink == 1
+            and is_unedited(now, then)
+            and not is_open_elsewhere(spare.descriptor)
+        ):
             return StagedFile(
                 self._target, self._options, spare.descriptor, spare.name
             ), now.st_size
         spare.release()
         return None
-
-
-def _is_read(descriptor: int) -> bool:
-    """Say whether anyone else has the file open or mapped, where the system can tell."""
-    if sys.platform == "linux":
-        try:
-            # Only a sole user gets a lease. Its default signal, SIGIO, would end the process.
-            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-        except OSError as error:
-            return error.errno == errno.EAGAIN
-    return False
 
 
 class InPlaceWriter:

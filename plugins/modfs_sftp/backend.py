@@ -26,7 +26,7 @@ from modfs.plugin import (
 from modfs_sftp import durability, entries, names, uploads, writers
 from modfs_sftp.addresses import parse_authority
 from modfs_sftp.protocol import FSYNC, HARDLINK, POSIX_RENAME
-from modfs_sftp.reading import OpenFile
+from modfs_sftp.reading import OpenFile, read_range
 from modfs_sftp.session import Server
 
 if importlib.util.find_spec("paramiko") is None:
@@ -113,6 +113,10 @@ class SftpBackend(Backend):
         with contextlib.closing(OpenFile(self._server, path)) as file:
             data = file.read_all()
         return file.entry._replace(size=len(data)), data
+
+    def read_live(self, path: str, offset: int, length: int) -> bytes:
+        with contextlib.closing(OpenFile(self._server, path)) as file:
+            return read_range(*file.current(), offset, length)
 
     def open_reader(self, path: str) -> Reader:
         file = OpenFile(self._server, path)

@@ -126,8 +126,8 @@ def set_attributes(session: Session, file: str, attributes: Attributes) -> None:
         wanted = changes(mode=attributes.mode, mtime=seconds(attributes))
         try:
             session.call(Message.SETSTAT, name(file), wanted)
-        except UnsupportedOperationError:
-            return  # A store ignores what it cannot hold.
+        except (UnsupportedOperationError, RefusedError):
+            raise os_error(errno.EPERM, "The server refuses to set the time or mode") from None
 
 
 def seconds(attributes: Attributes | None) -> int | None:

@@ -114,8 +114,10 @@ class StagedFile:
             self._server.persist(lambda session: session.call(Message.REMOVE, name(self.name)))
 
     def _create(self, session: Session) -> Pipeline:
-        # Private until its final mode is set. A plain new file leaves that to the umask.
-        mode = None if self._mode is None else 0o600
+        # Open to nobody whom the final mode shuts out, and close to it in case SETSTAT is refused.
+        mode = None if self._mode is None else self._mode | 0o600
+        if mode is not None and self._target.status is not None:
+            mode &= 0o707 | mode << 3  # Its group is not yet the old file's.
         with explained(session, self._target.file):
             try:
                 handle = session.open(self.name, WRITE | CREATE | EXCLUSIVE, mode)

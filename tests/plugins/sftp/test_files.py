@@ -93,7 +93,7 @@ def test_a_replaced_file_keeps_its_mode_and_is_private_meanwhile(fs, remote, tmp
         file.write(b"new")
         file.flush()
         (staged,) = tmp_path.glob(".modfs-*")
-        assert stat.S_IMODE(staged.stat().st_mode) == 0o600
+        assert stat.S_IMODE(staged.stat().st_mode) == 0o700
     assert stat.S_IMODE((tmp_path / "a").stat().st_mode) == 0o750
 
 
