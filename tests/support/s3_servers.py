@@ -1,13 +1,17 @@
-"""MinIO and moto on loopback, as session fixtures and as context managers.
+"""S3 servers on loopback, as context managers. MinIO and moto are also session fixtures.
 
-MinIO checks signatures, checksums and limits. moto holds the keys that MinIO cannot.
+MinIO checks signatures, checksums and limits. moto holds the keys that MinIO cannot. Garage,
+SeaweedFS and rclone each depart from AWS in their own way, and come with an empty `bucket`.
 """
 
 import contextlib
 import functools
+import json
+import os
 import secrets
 import shutil
 import ssl
+import subprocess
 import sys
 import tempfile
 import time
@@ -21,12 +25,19 @@ from tests.support.programs import free_port, require, serving
 ACCESS_KEY_ID = "modfs-test-key"
 SECRET_ACCESS_KEY = "modfs-test-secret-0123456789"
 REGION = "us-east-1"
+_KEYS = (ACCESS_KEY_ID, SECRET_ACCESS_KEY)
+_GARAGE_KEYS = ("GK" + "0" * 24, "1" * 64)
+"""Garage takes keys of this shape only."""
 
 
 class S3Server:
     """How to reach a running server."""
 
-    def __init__(self, endpoint, region=REGION, ca_bundle=None):
+    bucket = None
+    """The bucket that the server was started with, if any."""
+
+    def __init__(self, endpoint, region=REGION, ca_bundle=None, keys=_KEYS):
+        self.access_key_id, self.secret_access_key = keys
         self.endpoint = endpoint
         self.region = region
         self.ca_bundle = ca_bundle
@@ -36,8 +47,8 @@ class S3Server:
         """The S3 plugin's options."""
         return {
             "endpoint_url": self.endpoint,
-            "access_key_id": ACCESS_KEY_ID,
-            "secret_access_key": SECRET_ACCESS_KEY,
+            "access_key_id": self.access_key_id,
+            "secret_access_key": self.secret_access_key,
             "region": self.region,
             **({"ca_bundle": self.ca_bundle} if self.ca_bundle else {}),
         }
@@ -47,8 +58,8 @@ class S3Server:
         """The same as variables, to add to a subprocess's environment."""
         return {
             "AWS_ENDPOINT_URL": self.endpoint,
-            "AWS_ACCESS_KEY_ID": ACCESS_KEY_ID,
-            "AWS_SECRET_ACCESS_KEY": SECRET_ACCESS_KEY,
+            "AWS_ACCESS_KEY_ID": self.access_key_id,
+            "AWS_SECRET_ACCESS_KEY": self.secret_access_key,
             "AWS_REGION": self.region,
             "AWS_DEFAULT_REGION": self.region,
             "AWS_EC2_METADATA_DISABLED": "true",
@@ -64,8 +75,8 @@ class S3Server:
         return boto3.session.Session().client(
             "s3",
             endpoint_url=self.endpoint,
-            aws_access_key_id=ACCESS_KEY_ID,
-            aws_secret_access_key=SECRET_ACCESS_KEY,
+            aws_access_key_id=self.access_key_id,
+            aws_secret_access_key=self.secret_access_key,
             region_name=self.region,
             verify=self.ca_bundle,
             config=Config(
@@ -128,6 +139,80 @@ def running_moto():
         yield S3Server(f"http://127.0.0.1:{port}")
 
 
+@contextlib.contextmanager
+def running_garage():
+    program = require("garage")
+    port, rpc_port = free_port(), free_port()
+    with tempfile.TemporaryDirectory(prefix="garage-") as scratch:
+        Path(scratch, "garage.toml").write_text(
+            f'metadata_dir = "{scratch}/meta"\ndata_dir = "{scratch}/data"\n'
+            f'db_engine = "sqlite"\nreplication_factor = 1\nrpc_secret = "{"2" * 64}"\n'
+            f'rpc_bind_addr = "127.0.0.1:{rpc_port}"\nrpc_public_addr = "127.0.0.1:{rpc_port}"\n'
+            f'[s3_api]\ns3_region = "{REGION}"\napi_bind_addr = "127.0.0.1:{port}"\n'
+        )
+        command = [program, "-c", f"{scratch}/garage.toml"]
+
+        def garage(*words):
+            return subprocess.run([*command, *words], check=True, capture_output=True).stdout
+
+        with serving([*command, "server"], port):
+            node = _once_ready(lambda: garage("node", "id", "-q")).decode().partition("@")[0]
+            _once_ready(lambda: garage("layout", "assign", "-z", "here", "-c", "1G", node))
+            garage("layout", "apply", "--version", "1")
+            garage("key", "import", "--yes", *_GARAGE_KEYS)
+            garage("key", "allow", "--create-bucket", _GARAGE_KEYS[0])
+            yield _with_bucket(S3Server(f"http://127.0.0.1:{port}", keys=_GARAGE_KEYS))
+
+
+@contextlib.contextmanager
+def running_seaweedfs():
+    program = require("weed")
+    services = ("master", "volume", "filer", "s3")
+    ports = {f"{name}.port{kind}": free_port() for name in services for kind in ("", ".grpc")}
+    with tempfile.TemporaryDirectory(prefix="weed-") as scratch:
+        keys = {"accessKey": ACCESS_KEY_ID, "secretKey": SECRET_ACCESS_KEY}
+        identity = {"name": "test", "credentials": [keys], "actions": ["Admin"]}
+        Path(scratch, "keys.json").write_text(json.dumps({"identities": [identity]}))
+        command = [program, "server", f"-dir={scratch}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+        command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=200"]
+        command += ["-master.raftHashicorp", "-master.electionTimeout=1s", "-s3.port.iceberg=0"]
+        command += ["-s3", f"-s3.config={scratch}/keys.json"]
+        command += [f"-{name}.localSocket={scratch}/{name}.sock" for name in ("filer", "s3")]
+        command += [f"-{name}={port}" for name, port in ports.items()]
+        with serving(command, ports["s3.port"]):
+            yield _with_bucket(S3Server(f"http://127.0.0.1:{ports['s3.port']}"))
+
+
+@contextlib.contextmanager
+def running_rclone_s3():
+    """`rclone serve s3`, which keeps each object as a file."""
+    program = require("rclone")
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="rclone-s3-") as scratch:
+        Path(scratch, "data").mkdir()
+        command = [program, "serve", "s3", f"{scratch}/data", "--addr", f"127.0.0.1:{port}"]
+        command += ["--auth-key", ",".join(_KEYS), "--config", os.devnull]
+        with serving([*command, "--cache-dir", f"{scratch}/cache"], port):
+            yield _with_bucket(S3Server(f"http://127.0.0.1:{port}"))
+
+
+def _with_bucket(server):
+    server.bucket = _once_ready(server.new_bucket)
+    return server
+
+
+def _once_ready(call):
+    """A server accepts connections a moment before it can serve them."""
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            return call()
+        except Exception:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
 def _issue_certificate(folder):
     import trustme
 
@@ -140,20 +225,11 @@ def _issue_certificate(folder):
 
 
 def _await_health(url, ca_bundle):
-    """MinIO accepts connections a moment before it can serve them."""
     opener = urllib.request.build_opener(
         urllib.request.ProxyHandler({}),
         urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ca_bundle)),
     )
-    deadline = time.monotonic() + 120
-    while True:
-        try:
-            opener.open(url, timeout=10).close()
-            return
-        except OSError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
+    _once_ready(lambda: opener.open(url, timeout=10).close())
 
 
 @pytest.fixture(scope="session")
