@@ -29,8 +29,9 @@ from modfs.plugin import (
     WriteOptions,
     os_error,
 )
-from modfs_fsspec import infos, instances
-from modfs_fsspec.errors import translated
+from modfs.toolkit import fsspec_instances
+from modfs.toolkit.failures import translated
+from modfs_fsspec import infos
 
 _PROBE = "modfs-probe"
 
@@ -47,7 +48,7 @@ class FsspecBackend(Backend):
     It declares no feature, since nothing in fsspec tells which a protocol has.
     """
 
-    api = (1, 0)
+    api = (1, 1)
     protocol: ClassVar[str]
     filesystem_class: ClassVar[Any]
 
@@ -57,7 +58,7 @@ class FsspecBackend(Backend):
         with translated():
             options = self.filesystem_class._get_kwargs_from_urls(url) | options
             try:
-                self._fs = instances.create(self.filesystem_class, options)
+                self._fs = fsspec_instances.create(self.filesystem_class, options)
             except (AttributeError, TypeError, ValueError) as error:
                 raise ConfigError(f"Check the options of {self.protocol}: {error}") from None
             probe = self._fs._strip_protocol(url)
@@ -73,7 +74,7 @@ class FsspecBackend(Backend):
         native = self._native(prefix)
         try:
             with translated():
-                instances.forget_listings(self._fs)
+                fsspec_instances.forget_listings(self._fs)
                 listed = self._fs.ls(native, detail=True)
         except (FileNotFoundError, NotADirectoryError):
             if self._is_bucket and not prefix:
@@ -90,7 +91,7 @@ class FsspecBackend(Backend):
         info = self._info(path)
         if info["type"] == "directory":
             raise os_error(errno.EISDIR)
-        handle = _OpenFile(infos.fingerprint(info))
+        handle = _OpenFile(fsspec_instances.fingerprint(info))
         return Reader(infos.entry_from(path, info), handle, sequential=True)
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
@@ -164,7 +165,7 @@ class FsspecBackend(Backend):
 
     def close(self) -> None:
         with translated():
-            instances.release(self._fs)
+            fsspec_instances.release(self._fs)
             if callable(close := getattr(self._fs, "close", None)):
                 close()
 
@@ -183,7 +184,7 @@ class FsspecBackend(Backend):
     def _info(self, path: str) -> Any:
         try:
             with translated():
-                instances.forget_listings(self._fs)
+                fsspec_instances.forget_listings(self._fs)
                 return self._fs.info(self._native(path))
         except NotADirectoryError:
             raise os_error(errno.ENOENT) from None
@@ -222,7 +223,7 @@ class FsspecBackend(Backend):
             info = self._info(reader.entry.path)
         except FileNotFoundError:
             raise SourceChangedError() from None
-        if infos.fingerprint(info) != reader.handle.fingerprint:
+        if fsspec_instances.fingerprint(info) != reader.handle.fingerprint:
             raise SourceChangedError()
 
     def _create(self, path: str) -> Any:

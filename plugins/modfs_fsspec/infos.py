@@ -7,11 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from modfs.plugin import UNKNOWN_SIZE, Entry
-
-_TIME_KEYS = ("mtime", "LastModified", "last_modified", "modified", "updated")
-_VERSION_KEYS = ("ETag", "etag")
-# No promise, but when one of these differs the file is another.
-_HINT_KEYS = ("created", "ino", "unique", "modify", "generation", "sha", "blob_id", "md5", "CRC")
+from modfs.toolkit.fsspec_instances import TIME_KEYS, VERSION_KEYS
 
 
 def entry_from(path: str, info: Mapping[str, Any]) -> Entry:
@@ -22,16 +18,11 @@ def entry_from(path: str, info: Mapping[str, Any]) -> Entry:
     return Entry(
         path,
         size=UNKNOWN_SIZE if size is None else int(size),
-        mtime_ns=_nanoseconds(_first(info, _TIME_KEYS)),
+        mtime_ns=_nanoseconds(_first(info, TIME_KEYS)),
         version=_version(info),
         link=link,
         special=info["type"] != "file",
     )
-
-
-def fingerprint(info: Mapping[str, Any]) -> list[Any]:
-    """Give all in `info` that could show a replaced file."""
-    return [info.get(key) for key in ("type", "size", *_TIME_KEYS, *_VERSION_KEYS, *_HINT_KEYS)]
 
 
 def _first(info: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
@@ -40,7 +31,7 @@ def _first(info: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
 
 def _version(info: Mapping[str, Any]) -> str | None:
     """Web servers make an ETag of size and time, so only what looks like a digest counts."""
-    tag = str(_first(info, _VERSION_KEYS) or "").strip('"')
+    tag = str(_first(info, VERSION_KEYS) or "").strip('"')
     digest = tag.partition("-")[0]
     return tag if len(digest) >= 32 and not digest.strip("0123456789abcdefABCDEF") else None
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import importlib.util
 import sys
-from types import ModuleType
 
-from modfs.plugin import PluginError
+from modfs.plugin import Backend, PluginError
 
 # What the implementations inside fsspec import.
 _NEEDED_INSIDE_FSSPEC = {
@@ -59,6 +57,11 @@ def require(module: str, scheme: str) -> None:
         raise PluginError(f"{scheme}:// needs the package {module}. Install it with: {line}")
 
 
-def load(module: str, scheme: str) -> ModuleType:
-    require(module.partition(".")[0], scheme)
-    return importlib.import_module(module)
+def own_plugin(scheme: str) -> type[Backend]:
+    """Give the class that modfs itself installs for a scheme."""
+    from importlib.metadata import distribution
+
+    backend: type[Backend] = (
+        distribution("modfs").entry_points.select(group="modfs.schemes")[scheme].load()
+    )
+    return backend

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -14,11 +13,8 @@ from modfs_fsspec import packages
 # fsspec's other names for stores that have a plugin of their own.
 _SCHEME_OF = {"abfs": "az", "abfss": "az", "gcs": "gs", "local": "file", "s3a": "s3"}
 
-_SPECIALISED = {
-    "ftp": ("modfs_fsspec.ftp", "FtpBackend"),
-    "tar": ("modfs_fsspec.archives", "TarBackend"),
-    "zip": ("modfs_fsspec.archives", "ZipBackend"),
-}
+# Other bridges serve these.
+_SERVED_ELSEWHERE = {"ftp", "tar", "zip"}
 
 # These name no store: they are modfs itself, dispatchers, caches that serve old bytes, or retired.
 _WITHHELD = {
@@ -46,22 +42,13 @@ def schemes() -> Iterable[str]:
 
 def resolve(scheme: str) -> type[Backend] | None:
     """Give the backend for an fsspec protocol, or None if fsspec knows none by that name."""
-    class_name = _protocols().get(scheme)
+    class_name = None if scheme in _SERVED_ELSEWHERE else _protocols().get(scheme)
     if class_name is None:
         return None
     packages.require(packages.needed_by(class_name), scheme)
-    backend: type[Backend]
     if scheme in _SCHEME_OF:
-        from importlib.metadata import distribution
-
-        plugins = distribution("modfs").entry_points.select(group="modfs.schemes")
-        backend = plugins[_SCHEME_OF[scheme]].load()
-    elif scheme in _SPECIALISED and class_name.startswith("fsspec."):
-        module, name = _SPECIALISED[scheme]
-        backend = getattr(importlib.import_module(module), name)
-    else:
-        backend = _bridge(scheme, _filesystem_class(scheme))
-    return backend
+        return packages.own_plugin(_SCHEME_OF[scheme])
+    return _bridge(scheme, _filesystem_class(scheme))
 
 
 def _protocols() -> dict[str, str]:
@@ -73,7 +60,7 @@ def _protocols() -> dict[str, str]:
     return {
         protocol: name
         for protocol, name in names.items()
-        if _SCHEME.fullmatch(protocol) and protocol not in _WITHHELD
+        if _SCHEME.fullmatch(protocol) and protocol not in _WITHHELD | _SERVED_ELSEWHERE
     }
 
 
@@ -89,15 +76,17 @@ def _filesystem_class(protocol: str) -> Any:
 
 @functools.cache
 def _bridge(protocol: str, filesystem_class: Any) -> type[Backend]:
+    from modfs.toolkit.fsspec_instances import refuse_ssh
     from modfs_fsspec.backend import FsspecBackend
-    from modfs_fsspec.instances import refuse_ssh
+    from modfs_fsspec.disks import DiskBackend, may_be_disk
 
     refuse_ssh(filesystem_class, {})
+    base = DiskBackend if may_be_disk(filesystem_class) else FsspecBackend
     fields = {
         "__module__": FsspecBackend.__module__,
-        "api": FsspecBackend.api,
-        "features": FsspecBackend.features,
+        "api": base.api,
+        "features": base.features,
         "protocol": protocol,
         "filesystem_class": filesystem_class,
     }
-    return type(f"FsspecBackend[{protocol}]", (FsspecBackend,), fields)
+    return type(f"FsspecBackend[{protocol}]", (base,), fields)

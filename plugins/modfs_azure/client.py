@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import importlib.util
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from modfs.plugin import ConfigError, os_error, retryable
-from modfs_fsspec import instances, packages
-from modfs_fsspec.errors import connection_error, status_error
-from modfs_fsspec.objects import CONNECT_SECONDS
+from modfs.plugin import ConfigError, PluginError, os_error, retryable
+from modfs.toolkit import fsspec_instances
+from modfs.toolkit.failures import CONNECT_SECONDS, connection_error, status_error
+
+if importlib.util.find_spec("adlfs") is None:
+    raise PluginError("az:// needs the package adlfs. Install it with: pip install 'modfs[az]'")
 
 _CONDITION_CODES = ("BlobAlreadyExists", "ConditionNotMet", "InvalidBlockList", "InvalidRange")
 
@@ -26,22 +29,26 @@ class NoContainerError(FileNotFoundError):
     pass
 
 
+class NoSuchUriError(FileNotFoundError):
+    """Data Lake's answer to a name that ends in `/`. It keeps folders as flagged blobs."""
+
+
 def connect(container: str, options: Mapping[str, Any], timeout: float, connections: int) -> Any:
     """Give the SDK's blocking `ContainerClient`, with its own retries off."""
-    adlfs = packages.load("adlfs", "az")
+    import adlfs
     import requests
     from azure.core.pipeline.transport import RequestsTransport
     from azure.storage.blob import BlobServiceClient
 
     given = {name: value for name, value in options.items() if value is not None}
     try:
-        found = instances.create(adlfs.AzureBlobFileSystem, given)
+        found = fsspec_instances.create(adlfs.AzureBlobFileSystem, given)
     except ValueError:
         # Its text can quote the connection string.
         message = "Azure needs a valid connection_string, or account_name and credentials"
         raise ConfigError(message) from None
     account = found.service_client
-    instances.release(found)
+    fsspec_instances.release(found)
     session = requests.Session()
     # Any `auth` at all keeps requests from replacing the signature with a login from ~/.netrc.
     session.auth = lambda request: request
@@ -92,6 +99,10 @@ class Container:
             return ConditionError(errno.EIO, f"Azure answered {code}")
         if code == "Md5Mismatch":
             return retryable(os_error(errno.EIO, "The bytes were damaged on their way to Azure"))
+        if code == "InvalidUri" and _names_a_marker(error):
+            return NoSuchUriError(errno.ENOENT, "Data Lake takes no name that ends in /")
+        if code in ("DirectoryIsNotEmpty", "DirectoryNotEmpty"):
+            return os_error(errno.ENOTEMPTY)
         if status == 404:
             return os_error(errno.ENOENT)
         if status and status >= 300:
@@ -102,3 +113,8 @@ class Container:
         if isinstance(error, ClientAuthenticationError):
             return os_error(errno.EACCES, "No usable Azure credentials. Log in, or configure a key")
         return connection_error(self._service.primary_hostname, error.inner_exception or error)
+
+
+def _names_a_marker(error: Any) -> bool:
+    url: str = error.response.request.url
+    return url.partition("?")[0].endswith(("/", "%2F"))

@@ -12,9 +12,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from modfs.plugin import marks, os_error, retryable
-from modfs_fsspec.errors import connection_error
+from modfs.toolkit.failures import CONNECT_SECONDS, connection_error
 
-_CONNECT_SECONDS = 5
 _FAILURES = (ftplib.Error, EOFError, ConnectionError, TimeoutError, ssl.SSLError, UnicodeError)
 
 # One reply code, 550, serves for all of these.
@@ -91,7 +90,7 @@ class Session:
         ftp = _SecureFtp(context=self._tls) if self._tls else ftplib.FTP()
         ftp.encoding = self._encoding
         try:
-            ftp.connect(login.host, login.port, min(self._timeout, _CONNECT_SECONDS))
+            ftp.connect(login.host, login.port, min(self._timeout, CONNECT_SECONDS))
             assert ftp.sock is not None
             ftp.timeout = self._timeout
             ftp.sock.settimeout(self._timeout)

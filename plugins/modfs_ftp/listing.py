@@ -10,7 +10,7 @@ import time
 from typing import NamedTuple
 
 from modfs.plugin import Entry, os_error
-from modfs_fsspec.ftp_session import RefusedError, Session, UnknownCommandError
+from modfs_ftp.session import RefusedError, Session, UnknownCommandError
 
 _LONG_LISTING = re.compile(
     r"(?P<kind>[-bcdlps])\S{9,} .*? (?P<size>\d+) \w{3} +\d+ +(\d{4}|\d\d?:\d\d) (?P<name>.+)"

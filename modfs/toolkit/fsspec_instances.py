@@ -10,6 +10,10 @@ from typing import Any
 
 from modfs.plugin import ConfigError, PluginError
 
+TIME_KEYS = ("mtime", "LastModified", "last_modified", "modified", "updated")
+VERSION_KEYS = ("ETag", "etag")
+# No promise, but when one of these differs the file is another.
+_HINT_KEYS = ("created", "ino", "unique", "modify", "generation", "sha", "blob_id", "md5", "CRC")
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
@@ -34,6 +38,11 @@ def forget_listings(filesystem: Any) -> None:
     filesystem.dircache.clear()
     if (wrapped := getattr(filesystem, "fs", None)) is not None and hasattr(wrapped, "dircache"):
         forget_listings(wrapped)
+
+
+def fingerprint(info: Mapping[str, Any]) -> list[Any]:
+    """Give all in `info` that could show a replaced file."""
+    return [info.get(key) for key in ("type", "size", *TIME_KEYS, *VERSION_KEYS, *_HINT_KEYS)]
 
 
 def release(filesystem: Any) -> None:

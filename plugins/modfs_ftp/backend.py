@@ -29,8 +29,8 @@ from modfs.plugin import (
     os_error,
     retryable,
 )
-from modfs_fsspec.ftp_listing import Facts, Lister
-from modfs_fsspec.ftp_session import Login, RefusedError, Session
+from modfs_ftp.listing import Facts, Lister
+from modfs_ftp.session import Login, RefusedError, Session
 
 _BLOCK = 2**18
 

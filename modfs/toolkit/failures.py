@@ -1,4 +1,4 @@
-"""Turns whatever an fsspec package raises into the contract's errors."""
+"""Turns what a client library raises into the contract's errors."""
 
 from __future__ import annotations
 
@@ -15,6 +15,9 @@ from modfs.plugin import (
     os_error,
     retryable,
 )
+
+CONNECT_SECONDS = 5
+"""How long to wait for a connection, so that a wrong address fails soon."""
 
 _STATUS_CODES = {
     400: errno.EINVAL,
@@ -50,6 +53,7 @@ def connection_error(host: str | None, error: BaseException) -> OSError:
 
 @contextlib.contextmanager
 def translated(*, repeatable: bool = True) -> Iterator[None]:
+    """Let only the contract's errors out of a call to an fsspec package."""
     try:
         yield
     except (ConfigError, DeclinedError, InvalidURIError, PluginError):

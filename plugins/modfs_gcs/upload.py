@@ -10,12 +10,14 @@ import itertools
 import json
 import secrets
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
-from modfs.plugin import WriteOptions, marks, os_error, retryable
-from modfs_fsspec import objects
-from modfs_fsspec.gcs_client import GcsClient, Reply
+from modfs.plugin import Attributes, WriteOptions, marks, os_error, retryable
+from modfs.toolkit import objects
+from modfs_gcs.client import GcsClient, Reply
 
+CHUNK_SIZE = 8 * 2**20
+FORMAT = objects.MetadataFormat()
 HEADER_FIELDS = {
     "cache-control": "cacheControl",
     "content-disposition": "contentDisposition",
@@ -26,22 +28,42 @@ HEADER_FIELDS = {
 
 _UPLOADS = "upload/storage/v1/b/{}/o"
 _INCOMPLETE = 308
+# What a new generation would lose. With uniform access, an object has no `acl`.
+_SETTINGS = ("acl", "contexts", "customTime", "storageClass")
 _PAUSES = (0.1, 0.4, 1.5, 4.0)
 
 
-def resource_for(path: str, options: WriteOptions) -> dict[str, Any]:
-    headers = objects.headers_for(path, options)
-    fields = {field: headers[name] for name, field in HEADER_FIELDS.items() if name in headers}
-    return {"name": path, "metadata": objects.metadata_for(options), **fields}
+class Target(NamedTuple):
+    """An object about to be written."""
 
+    bucket: str
+    path: str
+    options: WriteOptions
+    settings: tuple[tuple[str, Any], ...] = ()
+    kms_key: str | None = None
 
-def precondition(options: WriteOptions) -> str | None:
-    if options.exclusive:
-        return "0"
-    version = options.if_version
-    if version is not None and not is_generation(version):
-        raise objects.lost_race(options)
-    return version
+    def amending(self, current: Any, attributes: Attributes | None) -> Target:
+        """Give the target with all that is attached to the object's `current` resource."""
+        return self._replace(
+            options=objects.amended(self.options, attributes),
+            settings=tuple((field, current[field]) for field in _SETTINGS if current.get(field)),
+            # An object names the version of its key, and a write takes only the key.
+            kms_key=(current.get("kmsKeyName") or "").partition("/cryptoKeyVersions/")[0] or None,
+        )
+
+    def resource(self) -> dict[str, Any]:
+        given = objects.headers_for(self.path, self.options)
+        fields = {field: given[name] for name, field in HEADER_FIELDS.items() if name in given}
+        metadata = FORMAT.metadata_for(self.path, self.options)
+        return {"name": self.path, "metadata": metadata, **fields, **dict(self.settings)}
+
+    def precondition(self) -> str | None:
+        if self.options.exclusive:
+            return "0"
+        version = self.options.if_version
+        if version is not None and not is_generation(version):
+            raise objects.lost_race(self.options)
+        return version
 
 
 def is_generation(version: str) -> bool:
@@ -49,27 +71,32 @@ def is_generation(version: str) -> bool:
     return version.isascii() and version.isdigit() and 0 < int(version) < 2**63
 
 
-def upload_whole(
-    client: GcsClient, bucket: str, path: str, data: bytes, options: WriteOptions
-) -> Any:
+def upload_whole(client: GcsClient, target: Target, data: bytes) -> Any:
     """Store an object in one request, and give its resource."""
     md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
-    resource = json.dumps(resource_for(path, options) | {"md5Hash": md5})
+    resource = json.dumps(target.resource() | {"md5Hash": md5})
     boundary = secrets.token_hex(16)
     head = (
         f"--{boundary}\r\nContent-Type: application/json\r\n\r\n{resource}\r\n"
-        f"--{boundary}\r\nContent-Type: {_content_type(path, options)}\r\n\r\n"
+        f"--{boundary}\r\nContent-Type: {_content_type(target)}\r\n\r\n"
     )
     body = b"".join((head.encode(), data, f"\r\n--{boundary}--".encode()))
-    url = client.url(
-        _UPLOADS, bucket, uploadType="multipart", ifGenerationMatch=precondition(options)
-    )
     headers = {"Content-Type": f"multipart/related; boundary={boundary}"}
-    return _send_checked(client, "POST", url, body, headers).json()
+    return _send_checked(client, "POST", _url(client, target, "multipart"), body, headers).json()
 
 
-def _content_type(path: str, options: WriteOptions) -> str:
-    kind = objects.headers_for(path, options)["content-type"]
+def _url(client: GcsClient, target: Target, kind: str) -> str:
+    return client.url(
+        _UPLOADS,
+        target.bucket,
+        uploadType=kind,
+        ifGenerationMatch=target.precondition(),
+        kmsKeyName=target.kms_key,
+    )
+
+
+def _content_type(target: Target) -> str:
+    kind = objects.headers_for(target.path, target.options)["content-type"]
     return kind if kind.isprintable() else "application/octet-stream"
 
 
@@ -86,11 +113,9 @@ def _send_checked(
 class Stream:
     """An object of any length, sent a chunk at a time. A short one takes a single request."""
 
-    def __init__(self, client: GcsClient, bucket: str, path: str, options: WriteOptions) -> None:
-        self.path = path
-        self.options = options
+    def __init__(self, client: GcsClient, target: Target) -> None:
+        self.target = target
         self._client = client
-        self._bucket = bucket
         self._session: str | None = None
         self._pending = bytearray()
         self._stored = 0
@@ -99,9 +124,9 @@ class Stream:
     def write(self, data: memoryview) -> None:
         self._md5.update(data)
         while data:
-            if len(self._pending) == objects.CHUNK_SIZE:
+            if len(self._pending) == CHUNK_SIZE:
                 self._send_pending(last=False)
-            room = objects.CHUNK_SIZE - len(self._pending)
+            room = CHUNK_SIZE - len(self._pending)
             self._pending += data[:room]
             data = data[room:]
 
@@ -136,7 +161,7 @@ class Stream:
         if self._session is None:
             if last:
                 data = bytes(self._pending)
-                return upload_whole(self._client, self._bucket, self.path, data, self.options)
+                return upload_whole(self._client, self.target, data)
             self._session = self._begin()
         elif resuming and (resource := self._put(b"", {"Content-Range": "bytes */*"})):
             return resource
@@ -156,13 +181,8 @@ class Stream:
         return None
 
     def _begin(self) -> str:
-        url = self._client.url(
-            _UPLOADS,
-            self._bucket,
-            uploadType="resumable",
-            ifGenerationMatch=precondition(self.options),
-        )
-        resource = json.dumps(resource_for(self.path, self.options)).encode()
+        url = _url(self._client, self.target, "resumable")
+        resource = json.dumps(self.target.resource()).encode()
         reply = self._client.send("POST", url, resource, {"Content-Type": "application/json"})
         return reply.headers["Location"]
 

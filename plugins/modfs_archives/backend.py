@@ -29,7 +29,7 @@ from modfs.plugin import (
     SourceChangedError,
     os_error,
 )
-from modfs_fsspec import errors, infos, instances
+from modfs.toolkit import failures, fsspec_instances
 
 _KEPT_OPEN = 8
 _LEADING_NOISE = re.compile(r"(\.?/)*")
@@ -172,11 +172,11 @@ class _ArchiveBackend(Backend):
         if fo and "://" in fo:
             import fsspec
 
-            with errors.translated():
+            with failures.translated():
                 protocol = fsspec.core.split_protocol(fo)[0]
                 source = fsspec.get_filesystem_class(protocol)
                 options = source._get_kwargs_from_urls(fo) | (target_options or {})
-                self._remote = instances.create(source, options)
+                self._remote = fsspec_instances.create(source, options)
         self._open: collections.OrderedDict[str, _Archive] = collections.OrderedDict()
 
     def stat(self, path: str) -> Entry:
@@ -207,14 +207,14 @@ class _ArchiveBackend(Backend):
         entry, member = archive.members[name]
         if entry.special:
             raise os_error(errno.EINVAL, "The member is neither a file nor a link to one")
-        with errors.translated():
+        with failures.translated():
             handle = (archive, archive.open(member))
         return Reader(entry._replace(path=path), handle, sequential=True)
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         archive, file = reader.handle
         try:
-            with errors.translated(repeatable=False):
+            with failures.translated(repeatable=False):
                 file.seek(offset)
                 data: bytes = file.read(length)
         finally:
@@ -232,7 +232,7 @@ class _ArchiveBackend(Backend):
     def close(self) -> None:
         self._open.clear()
         if self._remote is not None:
-            instances.release(self._remote)
+            fsspec_instances.release(self._remote)
 
     def _listing(
         self, archive: _Archive, prefix: str, inside: str, names: list[str]
@@ -243,7 +243,7 @@ class _ArchiveBackend(Backend):
     def _find(self, path: str) -> tuple[_Archive, str]:
         """Give the current version of the archive that holds `path`, and the name inside it."""
         where, name = (self._fo, path) if self._fo else _split(f"{self.authority}/{path}")
-        with errors.translated():
+        with failures.translated():
             fingerprint = self._fingerprint(where)
             archive = self._open.pop(where, None)
             if archive is None or archive.fingerprint != fingerprint:
@@ -270,8 +270,8 @@ class _ArchiveBackend(Backend):
     def _fingerprint(self, where: str) -> Any:
         if self._remote is None:
             return _disk_fingerprint(os.stat(where))
-        instances.forget_listings(self._remote)
-        return infos.fingerprint(self._remote.info(where))
+        fsspec_instances.forget_listings(self._remote)
+        return fsspec_instances.fingerprint(self._remote.info(where))
 
     def _check_unchanged(self, archive: _Archive) -> None:
         if self._remote is None:
@@ -281,7 +281,7 @@ class _ArchiveBackend(Backend):
             )
         else:
             same = False
-            with contextlib.suppress(FileNotFoundError), errors.translated():
+            with contextlib.suppress(FileNotFoundError), failures.translated():
                 same = self._fingerprint(self._fo or "") == archive.fingerprint
         if not same:
             raise SourceChangedError()

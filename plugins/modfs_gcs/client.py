@@ -6,16 +6,19 @@ gcsfs's own calls would cut names at `#`, retry on top of the host, and lose the
 from __future__ import annotations
 
 import errno
+import importlib.util
 import json
 import os
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
-from modfs.plugin import ConfigError, os_error, retryable
-from modfs_fsspec import packages
-from modfs_fsspec.errors import connection_error, status_error
-from modfs_fsspec.objects import CONNECT_SECONDS
+from modfs.plugin import ConfigError, PluginError, os_error, retryable
+from modfs.toolkit.failures import CONNECT_SECONDS, connection_error, status_error
+from modfs_gcs.credentials import find_credentials
+
+if importlib.util.find_spec("gcsfs") is None:
+    raise PluginError("gs:// needs the package gcsfs. Install it with: pip install 'modfs[gs]'")
 
 
 class PreconditionError(OSError):
@@ -62,14 +65,13 @@ class GcsClient:
         timeout: float,
         connections: int,
     ) -> None:
-        packages.require("gcsfs", "gs")
         import requests
 
         self.endpoint = endpoint
         self._timeout = (CONNECT_SECONDS, timeout)
         # The user's Google identity goes to another endpoint only if the configuration says so.
         token = token or (None if is_google(endpoint) else "anon")
-        self._credentials = None if token == "anon" else _find_credentials(token, project)
+        self._credentials = None if token == "anon" else find_credentials(token, project)
         self._billing = {}
         if requester_pays:
             project = project or (self._credentials and self._credentials.project)
@@ -139,24 +141,6 @@ class GcsClient:
                 message = "The Google credentials were refused. Log in again, or check `token`"
                 raise os_error(errno.EACCES, message) from error
         return headers
-
-
-def _find_credentials(token: str | None, project: str | None) -> Any:
-    credentials = packages.load("gcsfs.credentials", "gs")
-    found: Any = token
-    if token and (token.startswith(("/", "~", ".")) or token.endswith(".json")):
-        # gcsfs would send the name of a missing file to Google as an access token.
-        found = os.path.expanduser(token)
-        if not os.path.isfile(found):
-            raise ConfigError("The key file that the option token names does not exist")
-    try:
-        if token and token.lstrip().startswith("{"):
-            found = json.loads(token)
-        return credentials.GoogleCredentials(project or "", "full_control", found)
-    except Exception as error:
-        # Parsers quote the key in their messages.
-        cause = type(error).__name__
-        raise ConfigError(f"No usable Google credentials ({cause}). Check `token`") from None
 
 
 def _explanation(reply: Reply) -> str:

@@ -1,0 +1,5 @@
+"""`gs://bucket/name`: Google Cloud Storage."""
+
+from modfs_gcs.backend import GcsBackend
+
+__all__ = ["GcsBackend"]
