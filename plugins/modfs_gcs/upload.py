@@ -9,11 +9,10 @@ import hashlib
 import itertools
 import json
 import secrets
-import time
 from typing import Any, NamedTuple
 
-from modfs.plugin import Attributes, WriteOptions, marks, os_error, retryable
-from modfs.toolkit import objects
+from modfs.plugin import Attributes, WriteOptions, os_error, retryable
+from modfs.toolkit import objects, retry
 from modfs_gcs.client import GcsClient, Reply
 
 CHUNK_SIZE = 8 * 2**20
@@ -30,7 +29,6 @@ _UPLOADS = "upload/storage/v1/b/{}/o"
 _INCOMPLETE = 308
 # What a new generation would lose. With uniform access, an object has no `acl`.
 _SETTINGS = ("acl", "contexts", "customTime", "storageClass")
-_PAUSES = (0.1, 0.4, 1.5, 4.0)
 
 
 class Target(NamedTuple):
@@ -144,18 +142,8 @@ class Stream:
 
     def _send_pending(self, *, last: bool) -> Any:
         """The host cannot replay a stream, so a chunk that fails is continued here."""
-        started = time.monotonic()
-        for attempt in itertools.count():
-            try:
-                return self._attempt(last=last, resuming=attempt > 0)
-            except OSError as error:
-                passing, marks(error).retryable = marks(error).retryable, False
-                unanswered = isinstance(error, TimeoutError | ConnectionRefusedError)
-                hopeless = unanswered and attempt and time.monotonic() - started > 10
-                if not passing or hopeless or attempt == len(_PAUSES):
-                    raise
-                time.sleep(_PAUSES[attempt])
-        raise AssertionError("unreachable")
+        attempts = itertools.count()
+        return retry.repeat(lambda: self._attempt(last=last, resuming=next(attempts) > 0))
 
     def _attempt(self, *, last: bool, resuming: bool) -> Any:
         if self._session is None:
