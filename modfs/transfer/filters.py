@@ -1,24 +1,62 @@
-"""Which names a transfer concerns, by gitignore's patterns."""
+"""Which names a transfer concerns, by gitignore's patterns.
+
+As git does, this matches bytes: those of a name's UTF-8, whatever the locale.
+"""
 
 from __future__ import annotations
 
 import codecs
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from modfs.errors import ModfsError
 from modfs.toolkit.paths import lineage
+
+# In brackets: a class, or a byte and perhaps the end of its range.
+_MEMBER = rb"\[:([^\]]*):\] | (\\.|[^\\]) (?:-(\\.|[^\\\]]))?+"
+_TOKEN = re.compile(
+    rb"""(?P<stars>\*+)
+    | \[ (?P<negated>[!^]?+) (?P<members> (?>%(member)s) (?:(?!\])(?:%(member)s))*+ ) \]
+    | \\(?P<escaped>.) | (?P<plain>[^\\\[])"""
+    % {b"member": _MEMBER},
+    re.VERBOSE | re.DOTALL,
+)
+_MEMBERS = re.compile(_MEMBER, re.VERBOSE | re.DOTALL)
+_CLASSES = {
+    b"alnum": rb"0-9A-Za-z",
+    b"alpha": rb"A-Za-z",
+    b"blank": rb" \t",
+    b"cntrl": rb"\x00-\x1f\x7f",
+    b"digit": rb"0-9",
+    b"graph": rb"!-~",
+    b"lower": rb"a-z",
+    b"print": rb" -~",
+    b"punct": rb"!-/:-@\[-`{-~",
+    b"space": rb" \t\n\r",
+    b"upper": rb"A-Z",
+    b"xdigit": rb"0-9A-Fa-f",
+}
+_STAR = rb"[^/]*"
 
 
 class PatternError(ModfsError, ValueError):
     """A pattern, or a file of them, makes no sense."""
 
 
+class _Line(str):
+    """A pattern from a file. It means just what it does to git, even if that is nothing."""
+
+    __slots__ = ()
+
+
 class _Rule(NamedTuple):
-    regex: re.Pattern[str]
+    regex: re.Pattern[bytes]
     verdict: bool
     directories_only: bool
+    anchored: bool
+    """Whether it is for the whole path, and not for the last name at any depth."""
 
 
 class Filter:
@@ -60,42 +98,120 @@ class Filter:
         return False
 
     def _verdict(self, name: str) -> bool | None:
-        bare = name.removesuffix("/")
-        for regex, verdict, directories_only in self._rules:
-            if directories_only and bare == name:
-                continue
-            # A named group means that only a directory above matched, which has its own verdict.
-            if (match := regex.search(bare)) and match.lastgroup is None:
+        is_directory = name.endswith("/")
+        path = _utf8(name.removesuffix("/"))
+        last = path.rpartition(b"/")[2]
+        for regex, verdict, directories_only, anchored in self._rules:
+            if (is_directory or not directories_only) and regex.fullmatch(
+                path if anchored else last
+            ):
                 return verdict
         return None
 
 
 def patterns_in(content: bytes) -> list[str]:
-    """Give the lines of a file of patterns, or raise `ValueError`."""
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig")
-    if "\0" in text:
+    """Give the patterns in a file, or raise `ValueError`."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.decode("utf-16").encode()
+    if b"\0" in content:
         raise ValueError("it holds zero bytes")
-    return re.split(r"\r\n|\r|\n", text)
+    # Where lines end in a line feed, a carriage return is a character: macOS has `Icon\r` files.
+    ending = rb"\r?\n|\r\Z" if b"\n" in content else rb"\r(?!\])"
+    lines = re.split(ending, content.removeprefix(codecs.BOM_UTF8))
+    return [_Line(line.decode()) for line in lines if line.strip(b" ") and line[:1] != b"#"]
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 def _compile(patterns: Sequence[str]) -> list[_Rule]:
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
     rules = []
     for text in patterns:
-        if not text.strip() or text.startswith("#"):
+        is_typed = not isinstance(text, _Line)
+        if not text.strip(" ") or text.startswith("#"):
             continue
-        directories_only = text.rstrip().endswith("/")
-        body = text.rstrip().removesuffix("/") if directories_only else text
-        # Shells complete names with `./`. Left as it is, such a pattern would match nothing.
+        spellings = _spellings(text) if is_typed else {_utf8(text)}
         try:
-            pattern = GitIgnoreSpecPattern(re.sub(r"^(!?)\./", r"\1/", body))
-        except (ValueError, re.error):
-            pattern = None
-        if pattern is None or pattern.regex is None or pattern.include is None:
-            cure = "put \\ before a literal [, ! or \\" if body else "write * for everything"
-            raise PatternError(f"The pattern '{text}' can match nothing; {cure}")
-        regex = re.compile(pattern.regex.pattern, re.DOTALL)
-        rules.append(_Rule(regex, pattern.include, directories_only))
+            rules += [_rule(line, is_typed) for line in spellings]
+        except PatternError as cure:
+            if is_typed:
+                raise PatternError(f"The pattern '{text}' can match nothing; {cure}") from None
     return rules
+
+
+def _spellings(typed: str) -> set[bytes]:
+    """Give a pattern's bytes. One from the command line was decoded by the locale."""
+    try:
+        given = os.fsencode(typed)
+    except UnicodeEncodeError:
+        return {_utf8(typed)}
+    is_utf8 = given.decode(errors="ignore").encode() == given
+    return {given} if is_utf8 else {given, _utf8(typed)}
+
+
+def _rule(line: bytes, is_typed: bool) -> _Rule:
+    bare = line.rstrip(b" ")
+    last_space_is_escaped = (len(bare) - len(bare.rstrip(b"\\"))) % 2
+    line = line[: len(bare) + last_space_is_escaped]
+    body = line.removeprefix(b"!").removesuffix(b"/")
+    if is_typed and body.startswith(b"./"):
+        body = body[1:]  # Shells complete names so. Left as it is, it would match nothing.
+    anchored, body = b"/" in body, body.removeprefix(b"/")
+    if not body:
+        raise PatternError("write * for everything")
+    regex = re.compile(_joined(list(_pieces(body, is_typed))), re.DOTALL)
+    return _Rule(regex, not line.startswith(b"!"), line.endswith(b"/"), anchored)
+
+
+def _pieces(glob: bytes, is_typed: bool) -> Iterator[bytes]:
+    """Give a regular expression for each token, as git's `wildmatch` reads them."""
+    # git takes off the literal start first, so `**` right after it counts as starting a name.
+    at, literal_start = 0, len(re.split(rb"[*?\[\\]", glob)[0])
+    while at < len(glob):
+        if not (token := _TOKEN.match(glob, at)):
+            raise PatternError("put \\ before a literal [, ! or \\")
+        starts_name, at = at == literal_start or glob[at - 1 : at] == b"/", token.end()
+        if token["members"]:
+            yield b"(?!/)[%s%s]" % (token["negated"] and b"^", _set(token["members"], is_typed))
+        elif not token["stars"]:
+            yield b"[^/]" if token["plain"] == b"?" else re.escape(token[0][-1:])
+        elif len(token[0]) == 1 or not starts_name:
+            yield _STAR
+        elif glob.startswith(b"/", at):
+            at += 1
+            yield b"(?:.*/)?"
+        else:
+            yield b".*" if glob[at : at + 2] in (b"", b"\\/") else _STAR
+
+
+def _set(members: bytes, is_typed: bool) -> bytes:
+    inside = b""
+    for member in _MEMBERS.finditer(members):
+        name, first, last = member.groups()
+        if name is not None:
+            if name not in _CLASSES:
+                raise PatternError("name a class such as [:digit:]")
+            inside += _CLASSES[name]
+            continue
+        low, high = first[-1], (last or first)[-1]
+        if high < low and is_typed:
+            raise PatternError("write a range from low to high")
+        inside += b"\\x%02x-\\x%02x" % (low, max(low, high))
+    return inside
+
+
+def _joined(pieces: list[bytes]) -> bytes:
+    """Between two stars the first match will do. Trying the others can take years."""
+    regex, run = b"", None
+    for piece in pieces:
+        if piece == _STAR:
+            regex += b"" if run is None else b"(?>%s?%s)" % (_STAR, run)
+            run = b""
+        elif run is None:
+            regex += piece
+        elif piece in (b".*", b"(?:.*/)?"):
+            regex, run = regex + _STAR + run + piece, None
+        else:
+            run += piece
+    return regex if run is None else regex + _STAR + run

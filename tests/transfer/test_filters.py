@@ -1,13 +1,16 @@
 import os
 import random
+import re
 import subprocess
+import sys
 
 import pytest
 
 from modfs.toolkit.paths import parent_prefix
-from modfs.transfer.filters import Filter
+from modfs.transfer.filters import Filter, patterns_in
 from tests.support.programs import require
 
+SEED = 1
 NAMES = ["a.txt", "a.log", "keep.log", "build/o", "src/b.txt", "src/b.log", "src/build/o"]
 FILES = dict.fromkeys(NAMES, b"1")
 
@@ -85,30 +88,84 @@ def test_patterns_that_cannot_be_read_stop_the_transfer(world, tmp_path):
     assert not target.exists()
 
 
-def test_patterns_mean_what_they_mean_to_git(tmp_path):
-    git, dice = require("git"), random.Random(1)
-    levels = ["", "a/", "b/", "a/a/", "a/b/", "b/a/", "a/b/b/"]
-    names = [level + name for level in levels for name in ("x.c", "y.h", "ab")]
-    for name in names:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    env = {**os.environ, "GIT_CONFIG_NOSYSTEM": "1"}
+def excluded_by(chosen, names):
+    return {
+        name
+        for name in names
+        if chosen.excludes_directory(parent_prefix(name)) or chosen.excludes(name)
+    }
+
+
+def test_a_file_of_patterns_selects_what_git_check_ignore_does(tmp_path):
+    git, dice = require("git"), random.Random(SEED)
+    levels = ["", "a/", "b/", "a/a/", "a/b/", "b/a/", "a/b/b/", "1 /"]
+    leaves = [
+        "x.c",
+        "ab",
+        "aab",
+        "é",
+        "z",
+        "7",
+        "a]",
+        "[",
+        "-",
+        "!",
+        "#",
+        "\\",
+        "a ",
+        "a\r",
+        "^",
+        ":",
+    ]
+    names = [level + name for level in levels for name in leaves]
+    env = {**os.environ, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
     subprocess.run([git, "init", "-q", tmp_path], check=True, env=env)
-    pieces = ["a", "b", "*", "**", "*.c", "x.?", "[ab]", "a*"]
-    for _ in range(150):
-        patterns = [
-            dice.choice(["", "", "!"])
-            + dice.choice(["", "", "/"])
-            + "/".join(dice.choices(pieces, k=dice.randint(1, 3)))
-            + dice.choice(["", "", "/"])
-            for _ in range(dice.randint(1, 4))
-        ]
-        command = [git, "ls-files", "--others", *(f"--exclude={it}" for it in patterns)]
-        theirs = subprocess.check_output(command, cwd=tmp_path, text=True, env=env).split()
-        chosen = Filter(patterns, [])
-        ours = [
-            name
-            for name in names
-            if not (chosen.excludes_directory(parent_prefix(name)) or chosen.excludes(name))
-        ]
-        assert sorted(ours) == sorted(theirs), patterns
+    members = [*"abz7-]![^:\\/é\r ", "a-z", "z-a", "\\]", "[:digit:]", "[:space:]", "[:punct:]"]
+    members += ["[:", ":]", "[:no:]"]
+    pieces = [*"aaabb***??/// !#[]\\é-", "**/", "/**", "/**/", "*.c", "\\ ", "\\!", "./", "\r"]
+
+    def piece():
+        if dice.random() < 0.75:
+            return dice.choice(pieces)
+        inside = "".join(dice.choices(members, k=dice.randint(1, 3)))
+        return f"[{dice.choice(['', '', '!', '^'])}{inside}]"
+
+    def line():
+        text = dice.choice(["", "", "!"]) + "".join(piece() for _ in range(dice.randint(1, 4)))
+        # Versions of git differ over `**` right after a literal start.
+        return line() if re.match(r"[^*?[\\]*[^*?[\\/!]\*\*", text) else text
+
+    command = [git, "-c", "core.ignoreCase=false", "check-ignore", "-z", "--stdin"]
+    asked, selective = "".join(f"./{name}\0" for name in names).encode(), 0
+    for _ in range(400):
+        content = "".join(line() + "\n" for _ in range(dice.randint(1, 5))).encode()
+        (tmp_path / ".gitignore").write_bytes(content)
+        done = subprocess.run(command, input=asked, cwd=tmp_path, env=env, capture_output=True)
+        theirs = {name[2:] for name in done.stdout.decode().split("\0")[:-1]}
+        assert excluded_by(Filter(patterns_in(content), []), names) == theirs, content
+        selective += 0 < len(theirs) < len(names)
+    assert selective > 100
+
+
+def test_the_oddities_of_stock_templates_load():
+    content = b"# Fran\xe7ais\nIcon[\r]\nOld\r\r\nbin\\\n[Dd]ebug[\n./kept\n*.py[cod]\n"
+    names = ["Icon\r", "Icons", "Old\r", "Old", "bin", "kept", "a.pyc"]
+    assert excluded_by(Filter(patterns_in(content), []), names) == {"Icon\r", "Old\r", "a.pyc"}
+
+
+def test_many_stars_do_not_take_for_ever():
+    chosen = Filter(["*a" * 30 + "*b"], [])
+    assert excluded_by(chosen, ["a" * 200, "a" * 200 + "b"]) == {"a" * 200 + "b"}
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+def test_a_pattern_matches_the_same_under_any_locale(locale):
+    program = r"""
+import sys
+from modfs.transfer.filters import Filter, patterns_in
+for patterns in (sys.argv[1:], ["caf\xe9*"], patterns_in(b"caf\xc3\xa9*")):
+    print(*map(Filter(patterns, []).excludes, ["caf\xe9.txt", "cafe.txt"]))
+"""
+    env = {**os.environ, "LC_ALL": locale, "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    said = subprocess.check_output([sys.executable, "-c", program, "café*".encode()], env=env)
+    assert said.splitlines() == [b"True False"] * 3
