@@ -12,8 +12,8 @@ from typing import NamedTuple
 _GENERATING = ["proc", "sysfs", "cgroup", "cgroup2", "configfs", "debugfs", "securityfs", "tracefs"]
 _FAT = ["exfat", "msdos", "vfat"]
 _LOCAL = (
-    "apfs|bcachefs|btrfs|erofs|exfat|ext[234]|f2fs|hfs|hfsplus|iso9660|jfs|msdos|nilfs2|ntfs3"
-    "|overlay|ramfs|reiserfs|rootfs|squashfs|tmpfs|ubifs|udf|vfat|xfs|zfs"
+    "apfs|bcachefs|btrfs|erofs|exfat|ext2|ext3|ext4|f2fs|hfs|hfsplus|iso9660|jfs|msdos"
+    "|nilfs2|ntfs3|overlay|ramfs|reiserfs|rootfs|squashfs|tmpfs|ubifs|udf|vfat|xfs|zfs"
 )
 _FUSE_WITH_OWN_DATA = [
     "fuseblk",
