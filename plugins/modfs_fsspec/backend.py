@@ -12,6 +12,7 @@ import errno
 import glob
 from collections.abc import Iterable
 from typing import Any, BinaryIO, ClassVar
+from urllib.parse import unquote
 
 from fsspec.caching import BaseCache
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
@@ -31,6 +32,7 @@ from modfs.plugin import (
 )
 from modfs.toolkit import fsspec_instances
 from modfs.toolkit.failures import translated
+from modfs.toolkit.paths import folded, last_name
 from modfs_fsspec import infos
 
 _PROBE = "modfs-probe"
@@ -79,6 +81,8 @@ class FsspecBackend(Backend):
         except (FileNotFoundError, NotADirectoryError):
             if self._is_bucket and not prefix:
                 raise
+            if self._kind(prefix) == "directory":
+                raise os_error(errno.EIO, "The directory is there, but cannot be listed") from None
             return []
         names = ((info["name"].rstrip("/"), info) for info in listed)
         return [
@@ -91,8 +95,13 @@ class FsspecBackend(Backend):
         info = self._info(path)
         if info["type"] == "directory":
             raise os_error(errno.EISDIR)
-        handle = _OpenFile(fsspec_instances.fingerprint(info))
-        return Reader(infos.entry_from(path, info), handle, sequential=True)
+        entry = infos.entry_from(path, info)
+        if entry.size == 0:
+            # Nothing else would ask for its bytes, and `info` may have described a folder so.
+            with translated(), self._fs.open(self._native(path), "rb") as file:
+                if file.read(1):
+                    entry = entry._replace(size=UNKNOWN_SIZE)
+        return Reader(entry, _OpenFile(fsspec_instances.fingerprint(info)), sequential=True)
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         with translated():
@@ -125,7 +134,7 @@ class FsspecBackend(Backend):
         except BaseException:
             _discard(file)
             raise
-        stored = self.stat(path).size
+        stored = infos.entry_from(path, self._stored_info(path)).size
         if stored not in (options.size, UNKNOWN_SIZE):
             raise os_error(errno.EIO, f"The store kept {stored} of {options.size} bytes")
 
@@ -162,6 +171,7 @@ class FsspecBackend(Backend):
             except FileNotFoundError:
                 self._make_directory(target.rpartition("/")[0])
                 self._move(old, new)
+        self._stored_info(target)
 
     def close(self) -> None:
         with translated():
@@ -196,8 +206,21 @@ class FsspecBackend(Backend):
             return None
 
     def _refuse_directory(self, path: str) -> None:
-        if self._kind(path) == "directory":
-            raise os_error(errno.EISDIR)
+        with contextlib.suppress(FileNotFoundError):
+            if self._same_name(path, self._info(path))["type"] == "directory":
+                raise os_error(errno.EISDIR)
+
+    def _stored_info(self, path: str) -> Any:
+        try:
+            return self._same_name(path, self._info(path))
+        except FileNotFoundError:
+            raise os_error(errno.EIO, "The store did not keep the file under this name") from None
+
+    def _same_name(self, path: str, info: Any) -> Any:
+        theirs = last_name(str(info.get("name", path)))
+        if path and folded(last_name(path)) not in (folded(theirs), folded(unquote(theirs))):
+            raise os_error(errno.EINVAL, f"The store takes this name for {info['name']}")
+        return info
 
     def _read_range(self, reader: Reader, offset: int, length: int) -> bytes:
         handle, size = reader.handle, reader.entry.size

@@ -11,10 +11,12 @@ import errno
 import ftplib
 import posixpath
 import re
+import shutil
 import ssl
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 from urllib.parse import unquote, urlsplit
 
 from modfs.plugin import (
@@ -29,14 +31,16 @@ from modfs.plugin import (
     os_error,
     retryable,
 )
-from modfs_ftp.listing import Facts, Lister
-from modfs_ftp.session import Login, RefusedError, Session
+from modfs.toolkit.paths import is_temporary, parent_prefix
+from modfs_ftp.facts import Facts
+from modfs_ftp.listing import Lister, may_be_altered
+from modfs_ftp.session import Login, RefusedError, Session, UnknownCommandError
 
 _BLOCK = 2**18
 
 
 class FtpBackend(Backend):
-    api = (1, 0)
+    api = (1, 1)
     features = frozenset({"real_directories"})
 
     def __init__(
@@ -62,11 +66,17 @@ class FtpBackend(Backend):
             raise ConfigError(f"Cannot load the option ca_bundle: {error}") from None
         self._session = Session(login, context, encoding, timeout)
         self._lister = Lister(self._session)
+        self._renames: dict[str, bool] = {}
+        """By directory: whether the account may rename there."""
+        self._held: dict[str, tuple[IO[bytes], int]] = {}
+        """Staged files and their sizes, kept here because the server would keep them for ever."""
 
     def locate(self, path: str) -> tuple[str, str]:
         return self._identity, posixpath.normpath("/" + path.lstrip("/"))[1:]
 
     def stat(self, path: str) -> Entry:
+        if path in self._held:
+            return Entry(path, self._held[path][1])
         entry = self._facts(path).entry(path)
         if entry.is_dir and path:
             parent, _, name = path.rpartition("/")
@@ -76,7 +86,7 @@ class FtpBackend(Backend):
     def list_dir(self, prefix: str) -> Iterable[Entry]:
         children = self._lister.children(_absolute(prefix))
         entries = {name: facts.entry(prefix + name) for name, facts in children.items()}
-        if any(entry.is_dir for entry in entries.values()):
+        if self._lister.hides_links and any(entry.is_dir for entry in entries.values()):
             for name, text in self._lister.links(_absolute(prefix)).items():
                 if name in entries and entries[name].is_dir:
                     entries[name] = entries[name]._replace(link=text)
@@ -88,7 +98,11 @@ class FtpBackend(Backend):
             raise os_error(errno.EISDIR)
         if facts.kind != "file":
             raise os_error(errno.EINVAL, "The server does not show this as a file")
-        return Reader(facts.entry(path), facts, sequential=True)
+        entry = facts.entry(path)
+        # Nothing else would ask for an empty file's bytes, and it may be a folder that is shut.
+        if not entry.size and self._retrieve(entry, 0, 0):
+            raise SourceChangedError()
+        return Reader(entry, facts, sequential=True)
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         try:
@@ -101,21 +115,18 @@ class FtpBackend(Backend):
             raise retryable(os_error(errno.EIO, "The server sent another range than was asked"))
         return data
 
-    def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry:
-        try:
-            with self._session.use(_absolute(path)) as ftp:
-                ftp.storbinary(f"STOR {_absolute(path)}", source, _BLOCK)
-        except RefusedError:
-            self._explain_target(path)
-            raise
-        # A server takes a broken data connection for the end of the file.
-        entry = self.stat(path)
-        if entry.size != options.size:
-            message = f"The server kept {entry.size} of {options.size} bytes"
-            raise retryable(os_error(errno.EIO, message))
-        return entry
+    def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
+        if not is_temporary(path) or self._may_stage(path):
+            return self._store(path, source, options.size)
+        spool = tempfile.SpooledTemporaryFile(2**23)  # noqa: SIM115
+        shutil.copyfileobj(source, spool)
+        self._held[path] = spool, spool.tell()
+        return self.stat(path)
 
     def delete(self, path: str) -> None:
+        if path in self._held:
+            self._held.pop(path)[0].close()
+            return
         try:
             self._command("DELE", path)
         except PermissionError:
@@ -131,6 +142,7 @@ class FtpBackend(Backend):
         except RefusedError:
             self._explain_target(path)
             raise
+        self._check_name(path)
 
     def rmdir(self, path: str) -> None:
         # Some servers remove a directory with all that it holds.
@@ -139,29 +151,86 @@ class FtpBackend(Backend):
         self._command("RMD", path, repeatable=False)
 
     def rename(self, source: str, target: str) -> None:
-        moves_directory = self._facts(source).kind == "dir"
+        moves_directory = source not in self._held and self._facts(source).kind == "dir"
         replaced = self._kind(target)
         if replaced and (replaced == "dir") != moves_directory:
             raise os_error(errno.ENOTDIR if moves_directory else errno.EISDIR)
+        if source in self._held:
+            spool, size = self._held[source]
+            spool.seek(0)
+            # A server may deny the renaming of any absent name. This one is there to ask about.
+            self._renames[parent_prefix(source)] = bool(replaced) and self._may_rename(target)
+            stages = self._renames[parent_prefix(source)]
+            self._store(source if stages else target, spool, size)
+            self.delete(source)
+            if not stages:
+                return
         try:
             with self._session.use(_absolute(target), repeatable=False) as ftp:
                 ftp.rename(_absolute(source), _absolute(target))
-        except RefusedError:
-            if not replaced:
+        except PermissionError as error:
+            if not replaced and isinstance(error, RefusedError):
                 self._explain_target(target)
-            raise
+            raise os_error(errno.EACCES, f"Cannot rename /{source}: {error.strerror}") from None
+        self._check_name(target)
 
     def close(self) -> None:
+        for path in list(self._held):
+            self.delete(path)
         self._session.close()
 
     def _facts(self, path: str) -> Facts:
         return self._lister.facts(_absolute(path))
 
     def _kind(self, path: str) -> str | None:
+        """Give the kind of what is in the way. A folder for uploads may not be listable."""
+        found = self._lister.glance(_absolute(path))
+        if found is not None:
+            self._check_name(path)
+        return found.kind if found else None
+
+    def _check_name(self, path: str) -> None:
+        if may_be_altered(_absolute(path)):
+            self._facts(path)
+
+    def _store(self, path: str, source: IO[bytes], size: int | None) -> Entry | None:
         try:
-            return self._facts(path).kind
-        except FileNotFoundError:
-            return None
+            with self._session.use(_absolute(path)) as ftp:
+                ftp.storbinary(f"STOR {_absolute(path)}", source, _BLOCK)
+        except RefusedError:
+            self._explain_target(path)
+            raise
+        try:
+            entry = self._facts(path).entry(path)
+        except (FileNotFoundError, PermissionError):
+            if self._renames.get(parent_prefix(path), True):
+                raise
+            return None  # A drop box may show nothing of what it was given.
+        # A server takes a broken data connection for the end of the file.
+        if entry.size != size:
+            raise retryable(os_error(errno.EIO, f"The server kept {entry.size} of {size} bytes"))
+        return entry
+
+    def _may_stage(self, path: str) -> bool:
+        folder = parent_prefix(path)
+        if folder not in self._renames:
+            if not (allowed := self._may_rename(path)):
+                self._explain_target(path)
+            self._renames[folder] = allowed
+        return self._renames[folder]
+
+    def _may_rename(self, path: str) -> bool:
+        """Begin a rename and drop it. Servers check the right before they look for the file."""
+        try:
+            with self._session.use(_absolute(path)) as ftp:
+                ftp.sendcmd(f"RNFR {_absolute(path)}")
+                with contextlib.suppress(ftplib.error_perm):
+                    ftp.sendcmd("NOOP")
+        except (RefusedError, FileNotFoundError, NotADirectoryError):
+            return is_temporary(path)  # It is absent, so only a refusal in so many words counts.
+        except (PermissionError, UnknownCommandError):
+            return False
+        return True
 
     def _check_unchanged(self, reader: Reader) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -175,7 +244,7 @@ class FtpBackend(Backend):
 
     def _explain_target(self, path: str) -> None:
         """Raise what a disk would, if that is why the server would not create `path`."""
-        if self._facts(path.rstrip("/").rpartition("/")[0]).kind != "dir":
+        if self._facts(parent_prefix(path)).kind != "dir":
             raise os_error(errno.ENOTDIR)
         if self._kind(path) == "dir":
             raise os_error(errno.EISDIR)
@@ -196,7 +265,8 @@ class FtpBackend(Backend):
                 # A byte past the end shows a server that accepted the offset and ignored it.
                 data = stream.read(length + to_the_end)
             # Hanging up in mid-file draws a complaint.
-            with contextlib.suppress(ftplib.error_temp, ftplib.error_perm):
+            complaints = (ftplib.error_temp, ftplib.error_perm) if length else ()
+            with contextlib.suppress(*complaints):
                 ftp.voidresp()
         return data
 

@@ -2,34 +2,24 @@
 
 from __future__ import annotations
 
-import calendar
+import contextlib
 import errno
 import ftplib
 import re
-import time
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TypeVar
 
-from modfs.plugin import Entry, os_error
-from modfs_ftp.session import RefusedError, Session, UnknownCommandError
+from modfs.plugin import os_error
+from modfs_ftp.facts import Facts, parse_facts, parse_line
+from modfs_ftp.session import RefusedError, Session, UnknownCommandError, without
 
-_LONG_LISTING = re.compile(
-    r"(?P<kind>[-bcdlps])\S{9,} .*? (?P<size>\d+) \w{3} +\d+ +(\d{4}|\d\d?:\d\d) (?P<name>.+)"
-)
-_KINDS = {"-": "file", "d": "dir"}
+_T = TypeVar("_T")
+_REFUSALS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
-
-class Facts(NamedTuple):
-    """What RFC 3659 calls `type`, `size`, `modify` and `unique`."""
-
-    kind: str
-    size: int = 0
-    modified: str | None = None
-    unique: str | None = None
-
-    def entry(self, path: str) -> Entry:
-        if self.kind == "dir":
-            return Entry(path, is_dir=True)
-        return Entry(path, self.size, _nanoseconds(self.modified), special=self.kind != "file")
+# vsftpd and Pure-FTPd report these under 226, the code of success.
+_FAILED_LISTING = re.compile("failed|unable|cannot|denied|truncated", re.IGNORECASE)
+# Servers trim blanks, and Windows also final dots. It takes a backslash for a slash.
+_MAY_BE_ALTERED = re.compile(r".*(\s|[^./]\.+|\\[^/]*)", re.DOTALL)
 
 
 class Lister:
@@ -37,28 +27,40 @@ class Lister:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._modern = True
+        self._has_mlst = self._has_mlsd = True
 
     def facts(self, path: str) -> Facts:
         try:
-            return self._ask(path)
+            found = self._ask(path)
         except RefusedError:
             if path == "/":
                 raise
-        # Only the parent's listing tells "absent" from "forbidden".
-        parent, _, name = path.rpartition("/")
-        found = self.children(parent or "/", times=False).get(name)
-        if found is None:
-            raise os_error(errno.ENOENT)
+            # Only the parent's listing tells "absent" from "forbidden".
+            if (listed := self._listed(path)) is None:
+                raise os_error(errno.ENOENT) from None
+            return listed
+        if may_be_altered(path) and self._listed(path) is None:
+            raise os_error(errno.EINVAL, "The server takes this name for another")
         return found
+
+    def glance(self, path: str) -> Facts | None:
+        """Give what the server says of the path itself, at no cost of a listing."""
+        try:
+            return self._ask(path)
+        except (FileNotFoundError, PermissionError):
+            return None
 
     def children(self, path: str, *, times: bool = True) -> dict[str, Facts]:
         try:
-            return self._list(path, times)
+            listed = self._list(path)
         except RefusedError:
             if self.facts(path).kind != "dir":
                 raise os_error(errno.ENOTDIR) from None
             raise
+        if not times:
+            return listed
+        folder = path.rstrip("/")
+        return {name: self._complete(f"{folder}/{name}", facts) for name, facts in listed.items()}
 
     def links(self, path: str) -> dict[str, str]:
         """Give the text of each link in a directory, as far as the server tells.
@@ -66,93 +68,109 @@ class Lister:
         MLSD may show a link to a folder as a folder, and removing that would empty its target.
         """
         try:
-            lines = self._lines(path, "LIST -a")
-        except (FileNotFoundError, PermissionError, UnknownCommandError):
+            parsed = filter(None, map(parse_line, self._long_lines(path)))
+        except (*_REFUSALS, UnknownCommandError):
             return {}
-        matches = filter(None, map(_LONG_LISTING.fullmatch, lines))
-        names = (match["name"].partition(" -> ") for match in matches if match["kind"] == "l")
-        return {name: text for name, _, text in names}
+        return {name: facts.link for name, facts in parsed if facts.link}
+
+    @property
+    def hides_links(self) -> bool:
+        return self._has_mlsd
+
+    def _listed(self, path: str) -> Facts | None:
+        parent, _, name = path.rpartition("/")
+        found = self.children(parent or "/", times=False).get(name)
+        return found._replace(kind="other") if found and found.kind == "link" else found
+
+    def _complete(self, path: str, facts: Facts) -> Facts:
+        """Add what a listing lacks: what a link leads to, and without MLSD a file's exact time."""
+        if facts.kind == "link":
+            target = self.glance(path)
+            if target is None or target.kind == "link":
+                return Facts("other", link=facts.link)
+            return target._replace(link=facts.link)
+        if facts.kind == "file" and not self._has_mlsd:
+            return facts._replace(modified=self._modified(path))
+        return facts
 
     def _ask(self, path: str) -> Facts:
-        if self._modern:
+        if self._has_mlst:
             try:
                 with self._session.use(path) as ftp:
                     lines = ftp.sendcmd(f"MLST {path}").split("\n")
-                facts = _parse_facts(lines[1].lstrip(" "))[1]
-                return facts._replace(kind="dir") if facts.kind in ("cdir", "pdir") else facts
+                facts = parse_facts(lines[min(1, len(lines) - 1)].lstrip(" "))[1]
+                if facts.kind != "link":
+                    return facts._replace(kind="dir") if facts.kind in ("cdir", "pdir") else facts
             except UnknownCommandError:
-                self._modern = False
-        with self._session.use(path) as ftp:
-            try:
-                size = ftp.size(path)
-            except ftplib.error_perm:
+                self._has_mlst = False
+        size = self._try(path, lambda ftp: ftp.size(path))
+        if size is None:
+            with self._session.use(path, vague=True) as ftp:
                 ftp.cwd(path)
+            return Facts("dir")
+        # Some servers give a directory a size, and some let a file be entered.
+        if self._try(path, lambda ftp: ftp.cwd(path)):
+            listed = None
+            with contextlib.suppress(PermissionError):
+                listed = self._listed(path) if path != "/" else None
+            if listed is None or listed.kind != "file":
                 return Facts("dir")
-        return Facts("file", size or 0, self._modified(path))
+        return Facts("file", size, self._modified(path))
 
-    def _list(self, path: str, times: bool) -> dict[str, Facts]:
-        if self._modern:
+    def _list(self, path: str) -> dict[str, Facts]:
+        found: list[tuple[str, Facts] | None] = []
+        if self._has_mlsd:
             try:
-                listed = map(_parse_facts, self._lines(path, "MLSD"))
-                return {
-                    name: facts
-                    for name, facts in listed
-                    if facts.kind not in ("cdir", "pdir") and name not in (".", "..")
-                }
+                found += map(parse_facts, self._lines(path, "MLSD"))
             except UnknownCommandError:
-                self._modern = False
-        lines = self._lines(path, "LIST -a")
-        found = dict(_parse_long(line) for line in lines if not line.startswith("total "))
+                self._has_mlsd = False
+        if not self._has_mlsd:
+            found += map(parse_line, self._long_lines(path))
+        if None in found:
+            raise os_error(errno.EIO, "The server has no MLSD, and lists as neither Unix nor DOS")
         return {
-            name: facts._replace(modified=self._modified(f"{path.rstrip('/')}/{name}"))
-            if times and facts.kind == "file"
-            else facts
-            for name, facts in found.items()
-            if name not in (".", "..")
+            name: facts
+            for name, facts in filter(None, found)
+            if facts.kind not in ("cdir", "pdir") and name not in (".", "..")
         }
+
+    def _long_lines(self, path: str) -> list[str]:
+        # Hidden files need `-a`, which some servers take for a name, and refuse or list as empty.
+        try:
+            lines = self._lines(path, "LIST -a")
+        except (PermissionError, UnknownCommandError):
+            lines = []
+        lines = lines or self._lines(path, "LIST")
+        return [line for line in lines if line and not line.startswith("total ")]
 
     def _lines(self, path: str, command: str) -> list[str]:
         lines: list[str] = []
+        # Given a path, LIST expands patterns, and lists an absent one as empty.
         with self._session.use(path) as ftp:
-            # Given a path, LIST expands patterns, and lists an absent one as empty.
             ftp.cwd(path)
+        # The directory is there, so no refusal from here on may pass for its absence.
+        with self._session.use(path, vague=True) as ftp:
             try:
-                ftp.retrlines(command, lines.append)
-            except ftplib.error_perm:
+                reply = ftp.retrlines(command, lines.append)
+            except (ftplib.error_perm, ftplib.error_temp):
                 ftp.voidcmd("TYPE I")
                 raise
             ftp.voidcmd("TYPE I")
+        if _FAILED_LISTING.search(without(path, reply)):
+            raise os_error(errno.EACCES, f"The listing failed: {' '.join(reply.split())}")
         return lines
 
     def _modified(self, path: str) -> str | None:
-        with self._session.use(path) as ftp:
-            try:
-                return ftp.sendcmd(f"MDTM {path}")[4:].strip()
-            except ftplib.error_perm:
-                return None
+        return self._try(path, lambda ftp: ftp.sendcmd(f"MDTM {path}")[4:].strip())
 
-
-def _parse_facts(line: str) -> tuple[str, Facts]:
-    pairs, _, name = line.partition(" ")
-    split = (pair.partition("=") for pair in pairs.split(";"))
-    facts = {key.lower(): value for key, _, value in split}
-    kind = facts.get("type", "").lower()
-    if not kind or (kind == "file" and not facts.get("size", "").isdigit()):
-        raise os_error(errno.EIO, "The server's listing lacks a type or a size")
-    size = int(facts["size"]) if kind == "file" else 0
-    return name, Facts(kind, size, facts.get("modify"), facts.get("unique"))
-
-
-def _parse_long(line: str) -> tuple[str, Facts]:
-    match = _LONG_LISTING.fullmatch(line)
-    if not match:
-        raise os_error(errno.EIO, "The server has no MLSD, and does not list as `ls -l` does")
-    name = match["name"].partition(" -> ")[0] if match["kind"] == "l" else match["name"]
-    return name, Facts(_KINDS.get(match["kind"], "other"), int(match["size"]))
-
-
-def _nanoseconds(modified: str | None) -> int | None:
-    try:
-        return calendar.timegm(time.strptime((modified or "")[:14], "%Y%m%d%H%M%S")) * 10**9
-    except ValueError:
+    def _try(self, path: str, command: Callable[[ftplib.FTP], _T]) -> _T | None:
+        with (
+            contextlib.suppress(RefusedError, UnknownCommandError),
+            self._session.use(path, vague=True) as ftp,
+        ):
+            return command(ftp)
         return None
+
+
+def may_be_altered(path: str) -> bool:
+    return _MAY_BE_ALTERED.fullmatch(path) is not None

@@ -25,7 +25,7 @@ _PHRASES = (
     (re.compile("file exists", re.I), errno.EEXIST),
     (re.compile("name too long", re.I), errno.ENAMETOOLONG),
     (re.compile("no space|quota", re.I), errno.ENOSPC),
-    (re.compile("permission|privilege|denied", re.I), errno.EACCES),
+    (re.compile("permission|privilege|denied|not permitted", re.I), errno.EACCES),
 )
 
 
@@ -67,14 +67,21 @@ class Session:
         self._ftp: ftplib.FTP | None = None
 
     @contextlib.contextmanager
-    def use(self, subject: str = "", *, repeatable: bool = True) -> Iterator[ftplib.FTP]:
-        """`subject` is the path in the command, which replies quote and must not be misread."""
+    def use(
+        self, subject: str = "", *, repeatable: bool = True, vague: bool = False
+    ) -> Iterator[ftplib.FTP]:
+        """`subject` is the path in the command, which replies quote and must not be misread.
+
+        With `vague`, the reason that a refusal gives is not to be believed.
+        """
         ftp = self._ftp = self._ftp or self._connect()
         try:
             yield ftp
         except ftplib.error_perm as error:
-            raise self._refusal(str(error), subject) from None
+            raise self._refusal(str(error), subject, vague) from None
         except BaseException as error:
+            if isinstance(error, ftplib.error_temp) and _is_refusal(str(error), subject):
+                raise self._refusal(str(error), subject, vague) from None
             self.close()
             if not isinstance(error, _FAILURES):
                 raise
@@ -105,14 +112,15 @@ class Session:
             raise self._failure(error, repeatable=True) from None
         return ftp
 
-    def _refusal(self, reply: str, subject: str) -> OSError:
+    def _refusal(self, reply: str, subject: str, vague: bool) -> OSError:
         message = f"The server answered: {_one_line(reply)}"
         if reply.startswith(("500", "502", "504")):
             return UnknownCommandError(errno.ENOTSUP, message)
-        words = reply.replace(subject, "") if len(subject) > 1 else reply
-        codes = [code for phrase, code in _PHRASES if phrase.search(words)]
-        # "Not found, or access denied" says neither.
-        return os_error(codes[0]) if len(codes) == 1 else RefusedError(errno.EACCES, message)
+        codes = [] if vague else _causes(reply, subject)
+        # "Not found, or access denied" says neither. With 450, "not found" stands for any failure.
+        if len(codes) != 1 or (reply.startswith("450") and codes == [errno.ENOENT]):
+            return RefusedError(errno.EACCES, message)
+        return os_error(codes[0])
 
     def _failure(self, error: BaseException, repeatable: bool) -> OSError:
         if isinstance(error, UnicodeError):
@@ -126,6 +134,21 @@ class Session:
         if not repeatable:
             marks(failure).retryable = False
         return failure
+
+
+def _causes(reply: str, subject: str) -> list[int]:
+    words = without(subject, reply)
+    return [code for phrase, code in _PHRASES if phrase.search(words)]
+
+
+def _is_refusal(reply: str, subject: str) -> bool:
+    """450 should mean "busy", and is also used in place of 550."""
+    return reply.startswith("450") and bool(_causes(reply, subject))
+
+
+def without(subject: str, reply: str) -> str:
+    """Give a reply's own words."""
+    return reply.replace(subject, "") if len(subject) > 1 else reply
 
 
 def _one_line(reply: object) -> str:

@@ -1,28 +1,33 @@
-"""pyftpdlib on loopback, serving a folder that the test can also reach directly."""
+"""FTP servers on loopback, serving a folder that the test can also reach directly."""
 
 import contextlib
 import logging
 import os
+import tempfile
 import threading
+from pathlib import Path
+
+from tests.support.programs import free_port, require, serving
 
 USERNAME = "ada"
 PASSWORD = "made-up-p4ss"
 
 
 class FtpServer:
-    def __init__(self, root, port):
+    def __init__(self, root, port, username=USERNAME):
         self.root = root
         self.port = port
         self.uri = f"ftp://127.0.0.1:{port}"
-        self.options = {"username": USERNAME, "password": PASSWORD}
+        self.options = {"username": username, "password": PASSWORD}
 
 
 @contextlib.contextmanager
-def running_ftp(root, *, without=(), terse=False, forbidden=(), **overrides):
+def running_ftp(root, *, without=(), terse=False, forbidden=(), perm="elradfmwMT", **overrides):
     """Serve `root` in a thread.
 
     `without` names commands that the server does not know, and `forbidden` folders that the user
-    may not read. A `terse` server gives no reason for a refusal. `overrides` go into the handler.
+    may not read. A `terse` server gives no reason for a refusal. `perm` holds pyftpdlib's letters
+    for the user's rights, and `overrides` go into the handler.
     """
     from pyftpdlib.authorizers import DummyAuthorizer
     from pyftpdlib.filesystems import AbstractedFS
@@ -48,7 +53,7 @@ def running_ftp(root, *, without=(), terse=False, forbidden=(), **overrides):
             hidden = terse and resp.startswith("550")
             super().respond("550 Failed." if hidden else resp, *args, **kwargs)
 
-    Handler.authorizer.add_user(USERNAME, PASSWORD, str(root), perm="elradfmwMT")
+    Handler.authorizer.add_user(USERNAME, PASSWORD, str(root), perm=perm)
     for folder in forbidden:
         Handler.authorizer.override_perm(USERNAME, str(root / folder), "", recursive=True)
     # With a handler of its own, the logger is left as it is.
@@ -68,3 +73,44 @@ def running_ftp(root, *, without=(), terse=False, forbidden=(), **overrides):
     finally:
         stopping.set()
         thread.join()
+
+
+@contextlib.contextmanager
+def running_vsftpd(root, *, upload_only=False):
+    """Serve `root` anonymously. It has no MLST, and lists only what all the world may read.
+
+    Run so, it cannot change its root: `uri` has the folder's whole path.
+    """
+    port = free_port()
+    settings = {
+        "run_as_launching_user": "YES",
+        "seccomp_sandbox": "NO",
+        "background": "NO",
+        "listen": "YES",
+        "listen_address": "127.0.0.1",
+        "listen_port": port,
+        "anonymous_enable": "YES",
+        "anon_root": root,
+        "anon_umask": "022",
+        "write_enable": "YES",
+        "anon_upload_enable": "YES",
+        "anon_mkdir_write_enable": "YES",
+        "anon_other_write_enable": "NO" if upload_only else "YES",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "vsftpd.conf")
+        config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        with serving([require("vsftpd"), config], port):
+            server = FtpServer(root, port, "anonymous")
+            server.uri += str(root)
+            yield server
+
+
+@contextlib.contextmanager
+def running_rclone_ftp(root):
+    """It has no MLST, gives directories a size, and answers 450 for what is absent."""
+    port = free_port()
+    command = [require("rclone"), "serve", "ftp", root, "--addr", f"127.0.0.1:{port}"]
+    command += ["--user", USERNAME, "--pass", PASSWORD, "--public-ip", "127.0.0.1"]
+    with serving([*command, "--dir-cache-time", "0", "--config", os.devnull], port):
+        yield FtpServer(root, port)

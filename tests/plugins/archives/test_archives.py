@@ -114,10 +114,12 @@ def test_what_is_no_archive_says_so(fs, tmp_path):
 
 
 def test_a_member_cannot_be_unpacked_outside_the_destination(fs, tmp_path):
-    uri = make_zip(tmp_path / "data.zip", {"../escaped": b"x", "/rooted": b"y"})
+    files = {"../escaped": b"x", "/rooted": b"y"}
     with pytest.raises(TransferError):
-        fs.sync(uri, tmp_path / "out")
-    assert tree(tmp_path).keys() == {"data.zip", "out/rooted"}
+        fs.sync(make_tar(tmp_path / "data.tar", files), tmp_path / "tar")
+    fs.sync(make_zip(tmp_path / "data.zip", files), tmp_path / "zip")
+    unpacked = {"tar/rooted", "zip/rooted", "zip/escaped"}
+    assert tree(tmp_path).keys() == {"data.tar", "data.zip", *unpacked}
 
 
 def test_a_tar_gives_times_modes_and_the_content_of_its_own_links(fs, tmp_path):

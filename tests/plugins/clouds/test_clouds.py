@@ -13,6 +13,7 @@ import pytest
 
 import modfs
 from modfs import ConfigError, InvalidURIError, SourceChangedError, UnsupportedOperationError
+from modfs.plugin import Attributes, Origin, WriteOptions
 from tests.support.cloud_emulators import connection_string
 from tests.support.programs import free_port
 
@@ -290,3 +291,69 @@ def test_az_says_what_it_needs_to_find_an_account():
 def test_az_does_not_serve_one_account_under_another_s_name(az):
     with pytest.raises(InvalidURIError, match="another account"):
         az.fs.listdir(f"{az.uri}@other.dfs.core.windows.net")
+
+
+def backend_of(cloud):
+    return cloud.fs.host.locate(cloud.uri).mount.backend
+
+
+@pytest.mark.parametrize("way", ["small", "large", "copy"])
+def test_gs_keeps_all_that_is_attached_to_an_object_that_is_amended(gs, way):
+    key = "projects/p/locations/l/keyRings/r/cryptoKeys/k"
+    kept = {
+        "storageClass": "NEARLINE",
+        "acl": [{"entity": "allUsers", "role": "READER"}],
+        "cacheControl": "no-cache",
+        "contentType": "text/x-mine",
+    }
+    gs.server.put(gs.bucket, "a", b"old")
+    gs.server.storage.objects[gs.bucket]["a"].update(
+        kept, kmsKeyName=f"{key}/cryptoKeyVersions/3", metadata={"owner": "ada", "mode": "644"}
+    )
+    sent = []
+    gs.server.fault = lambda request: sent.append((request.command, request.query, request.body))
+    backend, data = backend_of(gs), LARGE if way == "large" else b"new"
+    options = WriteOptions(len(data), attributes=Attributes(mode=0o755), amends=True)
+    if way == "copy":
+        backend.copy(Origin(gs.bucket, backend.stat("a")), "a", options)
+    else:
+        backend.write("a", io.BytesIO(data), options)
+    query, body = next((query, body) for method, query, body in sent if method == "POST")
+    resource = json.loads(body[body.index(b"{") : body.rindex(b"}") + 1])
+    assert {field: resource[field] for field in kept} == kept
+    assert resource["metadata"] == {"owner": "ada", "mode": "755"}
+    assert query["destinationKmsKeyName" if way == "copy" else "kmsKeyName"] == key
+
+
+@pytest.mark.parametrize("size", [10, len(LARGE)])
+def test_az_keeps_all_that_is_attached_to_a_blob_that_is_amended(az, size):
+    from azure.storage.blob import StandardBlobTier
+
+    attached = {"metadata": {"owner": "ada"}, "tags": {"team": "a b"}}
+    az.server.put(az.bucket, "a", b"old", standard_blob_tier=StandardBlobTier.COOL, **attached)
+    backend_of(az).write("a", io.BytesIO(LARGE[:size]), WriteOptions(size, amends=True))
+    blob = az.server.service.get_blob_client(az.bucket, "a")
+    now = blob.get_blob_properties()
+    assert (now.size, now.blob_tier, now.metadata["owner"]) == (size, "Cool", "ada")
+    assert blob.get_blob_tags() == attached["tags"]
+
+
+def test_a_delete_of_one_version_spares_a_newer(cloud):
+    cloud.server.put(cloud.bucket, "a", b"old")
+    old = backend_of(cloud).stat("a")
+    cloud.server.put(cloud.bucket, "a", b"new")
+    with pytest.raises(SourceChangedError):
+        backend_of(cloud).delete_version("a", old.version)
+    assert cloud.server.get(cloud.bucket, "a") == b"new"
+
+
+def test_az_does_not_believe_the_md5_of_a_blob_that_is_edited_in_place(az, tmp_path):
+    from azure.storage.blob import ContentSettings
+
+    blob = az.server.service.get_blob_client(az.bucket, "disk")
+    settings = ContentSettings(content_md5=hashlib.md5(bytes(512)).digest())
+    blob.upload_blob(bytes(512), blob_type="PageBlob", content_settings=settings)
+    az.fs.sync(az.uri, tmp_path / "out")
+    blob.upload_page(b"x" * 512, 0, 512)
+    az.fs.sync(az.uri, tmp_path / "out")
+    assert (tmp_path / "out/disk").read_bytes() == b"x" * 512

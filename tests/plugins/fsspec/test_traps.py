@@ -202,3 +202,27 @@ def test_fsspec_s_memory_store_works_without_configuration():
         assert fs.read_bytes("memory://bridge/d/a") == b"abc"
         fs.rmtree("memory://bridge/d")
         assert not fs.exists("memory://bridge/d")
+
+
+def test_a_directory_that_cannot_be_listed_is_not_empty(fs, store):
+    store.objects["b/private/a"] = b"a"
+    store.errors["b/private"] = FileNotFoundError("b/private")
+    with pytest.raises(OSError, match="cannot be listed"):
+        fs.listdir("buckets://b/private")
+
+
+def test_a_directory_described_as_an_empty_file_does_not_read_as_one(fs, store):
+    def refuse(self, path, **options):
+        raise IsADirectoryError(path)
+
+    store._open = refuse
+    with pytest.raises(IsADirectoryError):
+        fs.read_bytes("buckets://b/seed")
+
+
+def test_a_name_that_the_store_alters_fails_and_replaces_nothing(fs, store):
+    store.objects["b/a_b"] = b"old"
+    store.info = lambda self, path: AbstractFileSystem.info(self, path.replace(":", "_"))
+    with pytest.raises(OSError, match="takes this name for b/a_b"):
+        fs.write_bytes("buckets://b/a:b", b"new")
+    assert store.objects == {"b/seed": b"", "b/a_b": b"old"}
