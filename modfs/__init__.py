@@ -83,14 +83,15 @@ _HOMES = {
     "Report": "modfs.transfer",
     "Transaction": "modfs.files.transaction",
     "TransferEvent": "modfs.plugin",
-    "UnclosedWriterWarning": "modfs.files.writable",
+    "UnclosedWriterWarning": "modfs.files.unclosed",
     "WritableFile": "modfs.files.writable",
 }
 
 if TYPE_CHECKING:
     from modfs.files.random_access import RandomAccessFile
     from modfs.files.transaction import Transaction
-    from modfs.files.writable import UnclosedWriterWarning, WritableFile
+    from modfs.files.unclosed import UnclosedWriterWarning
+    from modfs.files.writable import WritableFile
     from modfs.filesystem import ModularFileSystem
     from modfs.filesystem import default_filesystem as _default_filesystem
     from modfs.host.support import Capabilities

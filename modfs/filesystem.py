@@ -13,8 +13,9 @@ from modfs import transfer
 from modfs.files import whole
 from modfs.files.opening import Mode
 from modfs.files.random_access import RandomAccessFile
+from modfs.files.text import TextWriter
 from modfs.files.transaction import Transaction
-from modfs.files.writable import TextWriter, WritableFile
+from modfs.files.writable import WritableFile
 from modfs.host import uri as uris
 from modfs.host.host import Host
 from modfs.host.loading.config import ConfigTables

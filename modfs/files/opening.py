@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from modfs.errors import UnsupportedOperationError
 from modfs.files.random_access import RandomAccessFile
 from modfs.files.reading import BUFFER_SIZE, RawReader
-from modfs.files.writable import TextWriter, WritableFile
+from modfs.files.text import TextWriter
+from modfs.files.writable import WritableFile
 
 
 class Mode(NamedTuple):

@@ -10,8 +10,10 @@ from typing import Any, Self
 
 from modfs.errors import UnsupportedOperationError, os_error
 from modfs.files import whole
+from modfs.files.endings import Opened, is_an_end
 from modfs.files.opening import Mode
-from modfs.files.writable import TextWriter, WritableFile
+from modfs.files.text import TextWriter
+from modfs.files.writable import Publishing, WritableFile
 from modfs.host import forks
 from modfs.host.host import Host
 from modfs.host.location import Location
@@ -23,6 +25,10 @@ class _HeldFile(WritableFile):
     """Closing prepares the file, and leaves publishing to the transaction."""
 
     is_prepared = False
+
+    def __init__(self, location: Location, options: WriteOptions) -> None:
+        super().__init__(location, options)
+        self._only_adds = False  # A part of it would be published as if the set were whole.
 
     def sync(self) -> None:
         message = "sync would publish the file before its transaction ends"
@@ -40,10 +46,18 @@ class _HeldFile(WritableFile):
         self.is_prepared = False
         super()._finish()
 
-    def abort(self) -> None:
+    def reopen(self) -> None:
+        """Count a prepared file as open, which it is to the plugin."""
         if self.is_prepared:
             self.is_prepared, self._is_open = False, True
-        super().abort()
+
+    def _discard(self) -> None:
+        self.reopen()
+        super()._discard()
+
+    def _give_up(self) -> bool:
+        self.reopen()  # Its transaction never ended.
+        return super()._give_up()
 
 
 class Transaction:
@@ -54,6 +68,7 @@ class Transaction:
         self._files: list[_HeldFile] = []
         self._texts: list[TextWriter] = []
         self._generation: int | None = None
+        self._opened: Opened | None = None
         self._failure: BaseException | None = None
         self._staged: dict[tuple[str, str], _HeldFile] = {}
         """The last file opened at each place."""
@@ -61,22 +76,39 @@ class Transaction:
     def __enter__(self) -> Self:
         if self._generation is not None:
             raise ValueError("The transaction is already in use")
-        self._generation = forks.generation
+        self._generation, self._opened = forks.generation, Opened()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        generation, self._generation = self._generation, None
+        if error is None:  # `ExitStack.close` in a `finally` clause tells of none.
+            self._close_under(self._opened.failure() if self._opened else None)
+        else:
+            self._end(error)
+
+    def _close_under(self, error: BaseException | None) -> None:
+        self._end(error)
+        if error is not None:
+            error.add_note("A transaction ended while this was in flight, and published nothing")
+            raise error
+
+    def _end(self, error: BaseException | None) -> None:
+        is_ours, self._generation, self._opened = self._generation == forks.generation, None, None
         files, texts, self._files, self._texts = self._files, self._texts, [], []
         failure, self._failure, self._staged = self._failure, None, {}
         try:
-            if error is None and generation == forks.generation:
+            if is_ours and error is not None and not is_an_end(error):
+                for file in files:
+                    file.reopen()
+                    file._cut_off(error)
+            elif is_ours:
                 if failure is not None:
                     message = (
                         f"Nothing was published, because a file could not be written ({failure})"
                     )
                     raise os_error(errno.EIO, message) from failure
-                for unclosed in (*texts, *files):
-                    unclosed.close()
+                writers: list[Publishing] = [*texts, *files]
+                for unclosed in writers:
+                    unclosed._close_under(None)
                 _publish(files)
         finally:
             for file in files:

@@ -1,65 +1,133 @@
-"""Files being written. Only `close` and `sync` publish; every other way out discards."""
+"""Files being written. Only `close`, `commit` and `sync` publish; every other way out discards."""
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import errno
 import io
 import sys
 import threading
-import warnings
-import weakref
 from collections.abc import Callable
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 from modfs.errors import UnsupportedOperationError, os_error
-from modfs.host import forks
+from modfs.files import unclosed
+from modfs.files.endings import Opened, is_an_end, is_quiet
+from modfs.host import forks, threads
 from modfs.host.location import Location
 from modfs.plugin import WriteOptions
 
 BUFFER_SIZE = 256 * 2**10
 _EXIT_SECONDS = 2
+_INTERRUPTED_APPEND_SECONDS = 3
 
 
-class UnclosedWriterWarning(RuntimeWarning):
-    """A file was never closed, so what was written to it is discarded."""
+class Publishing:
+    """The ways to end a write, which are the same for a `WritableFile` and all that wrap one."""
 
+    _file: WritableFile
+    _ignore_next_close = False
 
-_writers: weakref.WeakValueDictionary[int, WritableFile] = weakref.WeakValueDictionary()
-
-
-class _AfterExitHandlers:
-    """Discards the writers that are still open when the program ends.
-
-    Their own `__del__` would come when no request can be sent any more, or never. An exit handler
-    would come too early, since a later one may close them. But `atexit` lets go of its handlers
-    only when all have run, and threads and imports still work then.
-    """
-
-    _is_exiting = False
-
-    def __call__(self) -> None:
-        self._is_exiting = True
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            self._end_under(error)
+        elif self._file._cut_short:
+            self.commit()  # The block caught what a `close` inside it raised.
+        else:
+            self.close()
 
     def __del__(self) -> None:
-        files = [reference() for reference in _writers.valuerefs()] if self._is_exiting else []
-        forgotten = [file for file in files if file is not None and file._give_up()]
-        for file in forgotten:
-            file._warn()
+        """Leave it to the file beneath, which discards and warns."""
+
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """`io`'s wrappers call this when collected, and then `close`, which nobody asked for."""
+        self._ignore_next_close = True
+
+    def close(self) -> None:
+        """Publish the file, unless an exception that was raised since the open is in flight.
+
+        Then discard it and raise that exception again. An append is published even so.
+        """
+        ignored, self._ignore_next_close = self._ignore_next_close, False
+        opened = self._file._opened
+        if opened is None:
+            self._file._publish(self._drain)
+        elif not ignored and not opened.is_being_collected():
+            self._close_under(opened.failure())
+
+    def commit(self) -> None:
+        """Publish and close the file, whatever exception is in flight."""
+        if self._file.closed and self._file._failure is not None:
+            self._file._blame_failure("The file is discarded, because writing it was cut short")
+        if self._file.closed and self._file._is_discarded:
+            raise self._file._location.explain(os_error(errno.EIO, "The file is discarded"))
+        self._file._publish(self._drain)
+
+    def abort(self) -> None:
+        """Close the file, and discard all that was written since it was opened or synced."""
+        try:
+            self._file._discard()
+        finally:
+            self._release()
+
+    def _close_under(self, error: BaseException | None) -> None:
+        if error is None or self._file.closed:
+            self._file._publish(self._drain)
+        elif not self._end_under(error):
+            error.add_note(
+                f"{self._file.name} was closed while this exception was in flight, so what was "
+                "written to it is discarded. To publish it even so, call commit()"
+            )
+            raise error
+
+    def _end_under(self, error: BaseException) -> bool:
+        """End the write while `error` is in flight, and say whether that lost nothing."""
+        file = self._file
+        if file._generation != forks.generation:
+            self.abort()
+        elif is_an_end(error):
+            file._publish(self._drain)
+        elif file._only_adds and file._is_forgotten():
+            self._publish_append(error)
+        else:
+            file._cut_off(error)
+            self._release()
+            return False
+        return True
+
+    def _publish_append(self, error: BaseException) -> None:
+        if (
+            isinstance(error, Exception)
+            or is_quiet(error)
+            or self._file._location.mount.low_latency
+        ):
+            self._file._publish(self._drain)
+            return
+        # Ctrl-C must end the program even if the store is silent.
+        publishing = threads.detach(self._file._publish, self._drain)
+        publishing.wait(_INTERRUPTED_APPEND_SECONDS)
+        if publishing.done:
+            publishing.outcome()
+        else:
+            error.add_note(f"The append to {self._file.name} is still under way, and may be lost")
+
+    def _drain(self) -> None:
+        """Pass on all that this wrapper holds back."""
+
+    def _release(self) -> None:
+        """Let go of what this wrapper holds, after the file was discarded."""
 
 
-atexit.register(_AfterExitHandlers())
-
-
-class WritableFile(io.BufferedIOBase):
+class WritableFile(Publishing, io.BufferedIOBase):
     """A binary file that appears under its name when it is closed or synced."""
 
     _is_open = False
-    _in_block = False
-    _closes_with_block = False
-    _warned = False
+    _is_discarded = False
+    _opened: Opened | None = None
+    _cut_short = False
     _given_up = False
+    _may_stay_open = False
+    """Whether to do without a warning: one was given, or all is published already."""
 
     def __init__(self, location: Location, options: WriteOptions) -> None:
         self._location = location
@@ -68,7 +136,7 @@ class WritableFile(io.BufferedIOBase):
         self._lock = threading.RLock()
         self._buffer = bytearray()
         self._failure: BaseException | None = None
-        self._ignore_next_close = False
+        self._only_adds = options.append
         self._poses_as_seekable = False
         self.mode = "ab" if options.append else "xb" if options.exclusive else "wb"
         self.version: str | None = None
@@ -81,38 +149,22 @@ class WritableFile(io.BufferedIOBase):
             location.explain(error)
             raise
         self._is_open = True
-        _writers[id(self)] = self
+        self._opened, self._site = Opened(), unclosed.call_site()
+        unclosed.watch(self)
 
     def __repr__(self) -> str:
         return f"<WritableFile {self.name!r}>"
 
-    def __enter__(self) -> Self:
-        self._check_open()
-        self._in_block = True
-        self._handled_before_block = sys.exception()
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._leave_block()
-        if error is None:
-            self.close()
-        else:
-            self._fail(error)
-
     def __del__(self) -> None:
-        self._leave_block()
-        if self._is_open:
-            forgotten = not self._warned and self._is_forgotten()
-            self._discard_quietly()
-            if forgotten:
-                self._warn()
+        if self._give_up():
+            self._warn()
 
     def __reduce__(self) -> Any:
         raise TypeError("A file that is being written cannot be pickled")
 
-    def _dealloc_warn(self, wrapper: object) -> None:
-        """`io`'s wrappers call this when collected, and then `close`, which nobody asked for."""
-        self._ignore_next_close = True
+    @property
+    def _file(self) -> WritableFile:  # type: ignore[override]
+        return self
 
     @property
     def name(self) -> str:
@@ -167,38 +219,36 @@ class WritableFile(io.BufferedIOBase):
         with self._lock:
             self._step(self._operations.sync_writer)
 
-    def close(self) -> None:
-        """Publish the file."""
-        if self._ignore_next_close:
-            self._ignore_next_close = False
-        elif self._generation != forks.generation:
-            self.abort()
-        elif self._in_block and sys.exception() not in (None, self._handled_before_block):
-            # A wrapper inside the block is unwinding. Whether the block fails shows at its end.
-            with self._lock:
-                self._closes_with_block |= self._is_open
-                self._is_open = False
-        else:
-            with self._lock:
-                if self._is_open:
-                    try:
-                        self._finish()
-                    finally:
-                        self._is_open = False
-                elif self._given_up and not sys.is_finalizing():
-                    # A daemon thread must not go on as if its file were published.
-                    message = "The file is discarded, because the program is ending"
-                    raise self._location.explain(os_error(errno.ECANCELED, message))
+    def _publish(self, drain: Callable[[], None]) -> None:
+        if self._is_open and self._generation != forks.generation:
+            self._discard()
+            return
+        if self._is_open and self._failure is None:
+            try:
+                drain()  # Not under the lock, which a wrapper takes inside its own.
+            except BaseException as error:
+                self._fail(error)
+                raise
+        with self._lock:
+            if self._is_open:
+                try:
+                    self._finish()
+                finally:
+                    self._is_open, self._opened = False, None
+            elif self._given_up and not sys.is_finalizing():
+                # A daemon thread must not go on as if its file were published.
+                message = "The file is discarded, because the program is ending"
+                raise self._location.explain(os_error(errno.ECANCELED, message))
 
-    def abort(self) -> None:
-        """Close the file, and discard all that was written since it was opened or synced."""
-        self._leave_block()
+    def _discard(self) -> None:
+        self._cut_short, self._opened = False, None
         if self._generation != forks.generation:  # The file belongs to the parent.
             self._is_open = False
             forks.abandon(self._writer)
             return
         with self._lock:
             was_open, self._is_open = self._is_open, False
+            self._is_discarded |= was_open
             if was_open and self._failure is None:
                 try:
                     self._operations.abort_writer(self._writer)
@@ -206,36 +256,41 @@ class WritableFile(io.BufferedIOBase):
                     self._location.explain(error)
                     raise
 
+    def _cut_off(self, error: BaseException) -> None:
+        """Discard the file because of `error`, with a warning if nobody is likely to see that."""
+        passes_unseen = is_quiet(error) and self._is_forgotten() and not self._may_stay_open
+        was_open = self._is_open
+        self._fail(error)
+        self._cut_short |= was_open
+        if passes_unseen:
+            self._warn(f"was cut short by {type(error).__name__}", "call commit() or abort() first")
+
     def _is_forgotten(self) -> bool:
         return self._is_open and self._generation == forks.generation and self._failure is None
 
     def _give_up(self) -> bool:
-        """Discard a forgotten file, and say whether it was one."""
+        if not self._is_forgotten():
+            if self._is_open:
+                self._discard_quietly()
+            return False
         # A daemon thread may be stuck in a write.
-        if not (self._is_forgotten() and self._lock.acquire(timeout=_EXIT_SECONDS)):
-            return self._is_forgotten()
-        try:
-            self._given_up = self._is_forgotten()
-            self._discard_quietly()
-            return self._given_up
-        finally:
-            self._lock.release()
+        if self._lock.acquire(timeout=_EXIT_SECONDS):
+            try:
+                self._given_up = self._is_forgotten()
+                self._discard_quietly()
+            finally:
+                self._lock.release()
+            return self._given_up and not self._may_stay_open
+        return self._is_forgotten() and not self._may_stay_open
 
-    def _warn(self) -> None:
-        self._warned = True
+    def _warn(
+        self, cause: str = "was never closed", cure: str = "use `with`, or call close()"
+    ) -> None:
+        self._may_stay_open = True
         loss = "what was written to it since it was opened or synced is discarded"
         if self.mode == "ab" and "append_in_place" in self._location.mount.features:
             loss = "its last bytes may be missing"
-        warnings.warn(
-            f"{self.name} was never closed, so {loss}: use `with`, or call close()",
-            UnclosedWriterWarning,
-            stacklevel=3,
-        )
-
-    def _leave_block(self) -> None:
-        self._in_block, self._handled_before_block = False, None
-        if self._closes_with_block:
-            self._closes_with_block, self._is_open = False, True
+        unclosed.warn(f"{self.name} {cause}, so {loss}: {cure}", self._site)
 
     def _finish(self) -> None:
         entry = self._step(self._operations.commit_writer)
@@ -262,7 +317,7 @@ class WritableFile(io.BufferedIOBase):
 
     def _discard_quietly(self) -> None:
         with contextlib.suppress(Exception):
-            self.abort()
+            self._discard()
 
     def _check_open(self) -> None:
         if not self._is_open:
@@ -293,71 +348,3 @@ def _size_of(location: Location) -> int:
     if entry.is_dir:
         raise os_error(errno.EISDIR)
     return max(0, entry.size)
-
-
-class TextWriter(io.TextIOWrapper):
-    """The text form of a `WritableFile`. The plain wrapper would publish after an exception."""
-
-    def __init__(
-        self,
-        file: WritableFile,
-        encoding: str,
-        errors: str | None,
-        newline: str | None,
-        line_buffering: bool,
-    ) -> None:
-        self._file = file
-        # The wrapper gets `tell` and byte order marks right only over a file that can seek.
-        file._poses_as_seekable = True
-        try:
-            super().__init__(file, encoding, errors, newline, line_buffering)
-        except BaseException as error:
-            file._fail(error)
-            raise
-        file._poses_as_seekable = False
-        forks.watch(self)
-
-    def after_fork(self) -> None:
-        # The wrapper would take a child's text into its buffer, to be dropped without a word.
-        vars(self)["write"] = lambda text, file=self._file: file._check_usable()
-
-    def __enter__(self) -> Self:
-        self._file.__enter__()
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._file._leave_block()
-        if error is None:
-            self.close()
-        else:
-            self._file._fail(error)
-
-    def __del__(self) -> None:
-        """Leave it to the binary file, which discards and warns."""
-
-    @property
-    def mode(self) -> str:
-        return self._file.mode[0]
-
-    @property
-    def version(self) -> str | None:
-        return self._file.version
-
-    def sync(self) -> None:
-        """Store all that was written so far under the file's name, durably."""
-        self.flush()
-        self._file.sync()
-
-    def abort(self) -> None:
-        """Close the file, and discard all that was written since it was opened or synced."""
-        self._file.abort()
-
-    def close(self) -> None:
-        """Publish the file."""
-        if not self._file.closed and self._file._generation == forks.generation:
-            try:
-                self.flush()
-            except BaseException as error:
-                self._file._fail(error)
-                raise
-        self._file.close()

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
 from modfs.host import threads
+from modfs.toolkit import retry
 
 T = TypeVar("T")
 
@@ -26,10 +26,24 @@ class Stop(threading.Event):
         if self.is_set():
             raise StoppedError
 
+    def governing(self, call: Callable[[], T]) -> Callable[[], T]:
+        """Give `call` in a form that stops waiting for its store once this is set."""
+
+        def governed() -> T:
+            with retry.cancelled_by(self):
+                return call()
+
+        return governed
+
 
 async def ask(call: Callable[[], T]) -> T:
-    """Run a call that changes nothing. Cancelling returns at once."""
-    return await asyncio.wrap_future(_start(call))
+    """Run a call that changes nothing. Cancelling returns at once, and frees its thread soon."""
+    stop = Stop()
+    try:
+        return await asyncio.wrap_future(_start(stop.governing(call)))
+    except asyncio.CancelledError:
+        stop.set()
+        raise
 
 
 async def act(call: Callable[[], T], stop: Stop | None = None) -> T:
@@ -76,5 +90,5 @@ def _start(call: Callable[[], T]) -> Future[T]:
             except BaseException as error:
                 future.set_exception(error)
 
-    threads.submit(contextvars.copy_context().run, run)
+    threads.submit(run)
     return future

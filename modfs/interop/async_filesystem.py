@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -19,6 +20,7 @@ from modfs.interop.async_files import (
     iterate,
 )
 from modfs.plugin import Entry
+from modfs.toolkit import retry
 from modfs.transfer import Progress
 
 P = ParamSpec("P")
@@ -42,13 +44,20 @@ def _awaitable(
 
 
 def _opener(
-    method: Callable[Concatenate[ModularFileSystem, P], Any], wrapper: type[R]
+    method: Callable[Concatenate[ModularFileSystem, P], Any],
+    wrapper: type[R],
+    writes: Callable[..., bool],
 ) -> Callable[Concatenate[AsyncFileSystem, P], Opening[R]]:
     @functools.wraps(method)
     def call(self: AsyncFileSystem, /, *args: P.args, **options: P.kwargs) -> Opening[R]:
-        return Opening(lambda: wrapper(method(self.blocking, *args, **options)))
+        acquire = functools.partial(method, self.blocking, *args, **options)
+        return Opening(wrapper, acquire, writes=writes(*args, **options))
 
     return call
+
+
+def _mode_writes(uri: object, mode: str = "r", *_: object, **__: object) -> bool:
+    return "r" not in mode
 
 
 def _transfer(
@@ -67,9 +76,20 @@ def _transfer(
                 tell(state)
 
         options["progress"] = progress
-        return await act(lambda: method(self.blocking, *args, **options), stop)
+        run = functools.partial(method, self.blocking, *args, **options)
+        if not _is_dry_run(run):
+            return await act(run, stop)
+        try:
+            return await ask(run)
+        finally:
+            stop.set()
 
     return call
+
+
+def _is_dry_run(call: functools.partial[Any]) -> bool:
+    given = inspect.signature(call.func).bind(*call.args, **call.keywords).arguments
+    return bool(given.get("dry_run") or call.keywords.get("dry_run"))
 
 
 class AsyncFileSystem:
@@ -82,10 +102,12 @@ class AsyncFileSystem:
     def blocking(self) -> ModularFileSystem:
         return self._filesystem or default_filesystem()
 
-    open = _opener(ModularFileSystem.open, AsyncFile)
-    open_random = _opener(ModularFileSystem.open_random, AsyncRandomAccessFile)
-    open_writable = _opener(ModularFileSystem.open_writable, AsyncFile)
-    transaction = _opener(ModularFileSystem.transaction, AsyncTransaction)
+    open = _opener(ModularFileSystem.open, AsyncFile, _mode_writes)
+    open_random = _opener(
+        ModularFileSystem.open_random, AsyncRandomAccessFile, lambda *_, **__: False
+    )
+    open_writable = _opener(ModularFileSystem.open_writable, AsyncFile, lambda *_, **__: True)
+    transaction = _opener(ModularFileSystem.transaction, AsyncTransaction, lambda: True)
 
     capabilities = _awaitable(ModularFileSystem.capabilities, ask)
     exists = _awaitable(ModularFileSystem.exists, ask)
@@ -97,7 +119,7 @@ class AsyncFileSystem:
     read_text = _awaitable(ModularFileSystem.read_text, ask)
     stat = _awaitable(ModularFileSystem.stat, ask)
 
-    flush_caches = _awaitable(ModularFileSystem.flush_caches, act)
+    flush_caches = _awaitable(ModularFileSystem.flush_caches, ask)
     makedirs = _awaitable(ModularFileSystem.makedirs, act)
     mkdir = _awaitable(ModularFileSystem.mkdir, act)
     remove = _awaitable(ModularFileSystem.remove, act)
@@ -110,7 +132,9 @@ class AsyncFileSystem:
 
     @contextlib.asynccontextmanager
     async def open_region(self, uri: URILike) -> AsyncIterator[memoryview]:
-        async with Opening(lambda: Resource(self.blocking.open_region(uri))) as region:
+        async with Opening(
+            Resource, lambda: self.blocking.open_region(uri), writes=False
+        ) as region:
             yield region._inner
 
     async def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
@@ -122,7 +146,8 @@ class AsyncFileSystem:
             with self.blocking.open_writable(uri) as file:
                 for start in range(0, len(view), _PIECE_SIZE):
                     stop.check()
-                    file.write(view[start : start + _PIECE_SIZE])
+                    with retry.cancelled_by(stop):
+                        file.write(view[start : start + _PIECE_SIZE])
                 stop.check()
             return len(view)
 

@@ -20,7 +20,7 @@ from modfs import transfer
 from modfs.errors import ConfigError, os_error
 from modfs.filesystem import ModularFileSystem
 from modfs.host import threads
-from modfs.interop.fsspec_files import Deferred, Reader, Writer
+from modfs.interop.fsspec_files import Deferred, Reader, TextWriter, Writer
 from modfs.interop.fsspec_names import local_name, name_of, names_of, spelling, uri_of
 from modfs.interop.fsspec_queries import Queries
 from modfs.interop.fsspec_transfers import Step, plan
@@ -90,7 +90,8 @@ class ModfsFileSystem(Queries):
             file = Writer(self, name, beneath, compress)
         if "b" in mode:
             return file
-        return io.TextIOWrapper(file, encoding or "utf-8", errors, newline)
+        wrapper = TextWriter if isinstance(file, Writer) else io.TextIOWrapper
+        return wrapper(file, encoding or "utf-8", errors, newline)
 
     def _open(self, path: Any, mode: str = "rb", **options: Any) -> Any:
         """fsspec's caching filesystems call this in place of `open`."""

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import io
-import logging
-import sys
 from collections.abc import Callable
-from types import TracebackType
 from typing import Any, BinaryIO
 
 from modfs.files.random_access import RandomAccessFile
 from modfs.files.reading import BUFFER_SIZE, RawReader
-from modfs.files.writable import WritableFile
+from modfs.files.writable import Publishing, WritableFile
 from modfs.filesystem import ModularFileSystem
 from modfs.interop.fsspec_queries import Queries
-
-_log = logging.getLogger("modfs")
 
 
 class _File:
@@ -49,12 +44,8 @@ class Reader(_File, io.BufferedReader):
         return Reader, (self.fs, self.path, self._file, self.tell())
 
 
-class Writer(_File, io.BufferedIOBase):
-    """A writer whose `close` discards if an exception raised since the open is being handled.
-
-    fsspec's consumers close their files in `finally` blocks, so `close` alone says nothing of
-    whether they finished.
-    """
+class Writer(_File, Publishing, io.BufferedIOBase):
+    """A file being written, through a compressor if there is one."""
 
     def __init__(
         self,
@@ -64,9 +55,17 @@ class Writer(_File, io.BufferedIOBase):
         compress: Callable[..., BinaryIO] | None = None,
     ) -> None:
         self.fs, self.path, self.mode, self._file = fs, path, file.mode, file
-        self._ignore_next_close = False
-        self._older_exceptions = _exceptions_being_handled()
-        self._sink = compress(file, mode="w") if compress else file
+        self._sink: Any = file
+        try:
+            if compress:
+                self._sink = compress(_Unclosable(file), mode="w")
+        except BaseException as error:
+            file._fail(error)
+            raise
+
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
 
     def writable(self) -> bool:
         return True
@@ -78,58 +77,46 @@ class Writer(_File, io.BufferedIOBase):
     def tell(self) -> int:
         return int(self._sink.tell())
 
-    def close(self) -> None:
-        ignored, self._ignore_next_close = self._ignore_next_close, False
-        if ignored or self.closed:
-            return
-        error = sys.exception()
-        if error and (error, error.__traceback__) not in self._older_exceptions:
-            # The program may go on to swallow the exception, and must not lose the file in silence.
-            _log.warning(
-                "Discarded %r, closed while handling %s", self._file.name, type(error).__name__
-            )
-            self.abort()
-            return
-        try:
+    def _drain(self) -> None:
+        if self._sink is not self._file:
             self._sink.close()
-            self._file.close()
+
+    def _release(self) -> None:
+        with contextlib.suppress(ValueError, OSError):  # A compressor has a trailer to write.
+            self._drain()
+
+
+class TextWriter(Publishing, io.TextIOWrapper):
+    """The text form of a `Writer`."""
+
+    def __init__(self, binary: Any, encoding: str, errors: str | None, newline: str | None) -> None:
+        self._binary: Writer = binary
+        self._file = binary._file
+        try:
+            super().__init__(binary, encoding, errors, newline)
         except BaseException:
             self.abort()
             raise
-        self._release()
 
-    def abort(self) -> None:
-        """Discard what was written."""
-        if self.closed:
-            return
-        try:
-            self._file.abort()
-            with contextlib.suppress(ValueError, OSError):  # A compressor has a trailer to write.
-                self._sink.close()
-        finally:
-            self._release()
+    def _drain(self) -> None:
+        self.flush()
+        self._binary._drain()
 
     def _release(self) -> None:
-        self._older_exceptions = []
-        super().close()
+        self._binary._release()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        if kind:
-            self.abort()
-        else:
-            self.close()
 
-    def __del__(self) -> None:
-        """Leave it to the file beneath, which discards and warns."""
+class _Unclosable:
+    """Some compressors close the file beneath them, which is for the `Writer` to do."""
 
-    def _dealloc_warn(self, wrapper: object) -> None:
-        """An `io.TextIOWrapper` that is collected unclosed calls this, and then `close`."""
-        self._ignore_next_close = True
+    def __init__(self, file: WritableFile) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def close(self) -> None:
+        pass
 
 
 class Deferred:
@@ -146,13 +133,3 @@ class Deferred:
     def discard(self) -> None:
         reason = InterruptedError("The transaction was discarded")
         self._stack.__exit__(type(reason), reason, None)
-
-
-def _exceptions_being_handled() -> list[tuple[BaseException, TracebackType | None]]:
-    """Those of enclosing `except` blocks too. The traceback tells if one is raised anew."""
-    chain: list[tuple[BaseException, TracebackType | None]] = []
-    error = sys.exception()
-    while error is not None and all(error is not seen for seen, _ in chain):
-        chain.append((error, error.__traceback__))
-        error = error.__context__
-    return chain

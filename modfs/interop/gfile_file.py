@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Any, BinaryIO, Self, TypeAlias
 
 from modfs.errors import UnsupportedOperationError
+from modfs.files.endings import Opened
 from modfs.files.writable import WritableFile
 from modfs.filesystem import default_filesystem
 from modfs.host import uri as uris
@@ -38,7 +39,9 @@ class GFile:
         self._read_from = 0
         self._writer: WritableFile | None = None
         self._append = self._access.startswith("a")
-        self._unflushed = False
+        self._unflushed = self._ignore_next_close = False
+        self._opened = Opened() if self._access != "r" else None
+        self._spares_old_content = not self._append
 
     def read(self, n: int | None = -1) -> Any:
         """Give `n` bytes, or all the rest. Text mode reads on to the end of a character."""
@@ -83,7 +86,7 @@ class GFile:
 
     def size(self) -> int:
         """Give the file's length in bytes, with what this object has written."""
-        if self._writer:
+        if self._writer and not self.closed:
             return self._writer.tell()
         return self._filesystem.stat(self._uri).size
 
@@ -93,22 +96,44 @@ class GFile:
         return self._writing().write(data)
 
     def flush(self) -> None:
-        """Make all that was written visible under the file's name."""
-        if not (self._writer and self._unflushed):
+        """Make all that was written visible under the file's name.
+
+        Wrappers flush as they close. So where a `close` would not publish, the old content stays.
+        """
+        opened = self._opened if self._spares_old_content else None
+        if not (opened and (opened.failure() or opened.is_being_collected())):
+            self._publish_so_far()
+
+    def _publish_so_far(self) -> None:
+        if self.closed or not (self._writer and self._unflushed):
             return
         if "durable_write" in self._filesystem.capabilities(self._uri).features:
             self._writer.sync()
+            self._writer._may_stay_open = True
         else:
-            self._writer.close()
+            self._writer.commit()
             self._writer, self._append = None, True
-        self._unflushed = False
+        self._unflushed = self._spares_old_content = False
         self._stop_reading()
 
     def close(self) -> None:
-        writer, self._writer, self.closed = self._writer, None, True
-        self._stop_reading()
-        if writer:
-            writer.close()
+        """Publish the file, by the rule of `modfs.WritableFile.close`."""
+        ignored, self._ignore_next_close = self._ignore_next_close, False
+        opened = self._opened
+        if opened and (ignored or opened.is_being_collected()):
+            return
+        if (writer := self._let_go()) and opened:
+            writer._close_under(opened.failure())
+
+    def commit(self) -> None:
+        """Publish and close the file, whatever exception is in flight."""
+        if writer := self._let_go():
+            writer.commit()
+
+    def abort(self) -> None:
+        """Close the file, and discard what was written since the last `flush`."""
+        if writer := self._let_go():
+            writer.abort()
 
     def __enter__(self) -> Self:
         return self
@@ -119,14 +144,23 @@ class GFile:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if kind and self._writer:
-            writer, self._writer = self._writer, None
-            writer.abort()
-        self.close()
+        if error is None and not (self._writer and self._writer._cut_short):
+            self.close()
+        elif writer := self._let_go():
+            writer.__exit__(kind, error, traceback)
+
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """`io`'s wrappers call this when collected, and then `close`, which nobody asked for."""
+        self._ignore_next_close = True
+
+    def _let_go(self) -> WritableFile | None:
+        self.closed, self._opened = True, None
+        self._stop_reading()
+        return self._writer
 
     def _reading(self) -> BinaryIO:
         self._require(self.seekable(), "reading")
-        self.flush()
+        self._publish_so_far()
         if not self._reader:
             self._reader = self._filesystem.open(self._uri, "rb")
             self._reader.seek(self._read_from)
@@ -145,7 +179,8 @@ class GFile:
             raise UnsupportedOperationError("A file cannot be changed in place: use mode w or a")
         if not self._writer:
             self._writer = self._filesystem.open_writable(self._uri, append=self._append)
-        self._unflushed = True
+            self._writer._only_adds = self._access.startswith("a")
+        self._unflushed, self._writer._may_stay_open = True, False
         return self._writer
 
     def _require(self, allowed: bool, purpose: str) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import functools
 import glob
 import os
 import pathlib
@@ -26,12 +25,14 @@ class PathInfo:
 
     def __init__(self, uri: str, entry: Entry | None = None) -> None:
         self._uri = uri
-        if entry:
-            self._entry = entry
+        self._found, self._is_known = entry, entry is not None
 
-    @functools.cached_property
+    @property
     def _entry(self) -> Entry | None:
-        return walk.look(_locate(self._uri))
+        # Before Python 3.12, `cached_property` holds one lock for all paths, even across a fork.
+        if not self._is_known:
+            self._found, self._is_known = walk.look(_locate(self._uri)), True
+        return self._found
 
     def exists(self, *, follow_symlinks: bool = True) -> bool:
         if follow_symlinks and self._entry and self._entry.special and self.is_symlink():

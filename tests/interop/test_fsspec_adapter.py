@@ -196,14 +196,14 @@ class TestClosing:
         handle.close()
         assert stored() == b"new"
 
-    def test_close_under_a_new_exception_discards_and_says_so(self, start, stored, caplog):
+    def test_close_under_a_new_exception_discards_and_raises_it_again(self, start, stored):
         handle = start()
         try:
             raise KeyError
         except KeyError:
-            handle.close()
+            with pytest.raises(KeyError, match="discarded"):
+                handle.close()
         assert stored() == b"old"
-        assert "KeyError" in caplog.text
 
     def test_a_file_never_closed_is_discarded(self, start, stored):
         with pytest.warns(Warning, match="never closed"):

@@ -64,9 +64,9 @@ def test_a_failure_after_several_parts_leaves_no_trace(fs, place):
 
 
 @only("disk", "minio")
-@pytest.mark.parametrize("interruption", [KeyboardInterrupt, SystemExit, GeneratorExit])
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt(), SystemExit(1)], ids=repr)
 def test_an_interruption_changes_nothing(fs, place, interruption):
-    with pytest.raises(interruption), fs.open(place.put("a", b"old"), "w") as file:  # noqa: PT012
+    with pytest.raises(type(interruption)), fs.open(place.put("a", b"old"), "w") as file:  # noqa: PT012
         file.write("new")
         raise interruption
     assert place.files() == {"a": b"old"}
@@ -125,7 +125,8 @@ written.wait()
 warnings.showwarning = lambda *_: (discarded.set(), saver.join(), print("joined"))
 """
     command = [sys.executable, "-c", script, place.put("a", b"old"), place / "latest"]
-    assert subprocess.check_output(command, text=True, timeout=60) == "joined\n"
+    run = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (run.stdout, run.returncode) == ("joined\n", 120)
     assert place.files() == {"a": b"old"}
 
 

@@ -172,7 +172,9 @@ def test_a_library_that_fails_half_way_leaves_the_old_file(fs, place):
 
 @only("disk", "minio")
 @pytest.mark.parametrize(("mode", "wrap"), [("wb", io.TextIOWrapper), ("w", contextlib.closing)])
-def test_when_a_wrapper_closes_the_file_under_an_exception_the_block_decides(fs, place, mode, wrap):
+def test_when_a_wrapper_closes_the_file_under_an_exception_nothing_is_published(
+    fs, place, mode, wrap
+):
     def write_and_crash(file):
         with wrap(file) as text:
             text.write("half")
@@ -182,9 +184,13 @@ def test_when_a_wrapper_closes_the_file_under_an_exception_the_block_decides(fs,
     with pytest.raises(CrashError), fs.open(uri, mode) as file:
         write_and_crash(file)
     assert (place.files(), place.leftovers("a")) == ({"a": b"old"}, [])
-    with fs.open(uri, mode) as file, contextlib.suppress(CrashError):
+    with (
+        pytest.raises(OSError, match="discarded"),
+        fs.open(uri, mode) as file,
+        contextlib.suppress(CrashError),
+    ):
         write_and_crash(file)
-    assert place.files() == {"a": b"half"}
+    assert place.files() == {"a": b"old"}
 
 
 @only("disk")

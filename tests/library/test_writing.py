@@ -148,12 +148,11 @@ def test_append_adds_to_the_end_and_tells_the_whole_length(fs, place):
     assert fs.read_bytes(uri) == b"one\ntwo\nthree\nfour\n"
 
 
-def test_a_failed_append_keeps_the_earlier_bytes(fs, place):
+def test_an_append_that_an_exception_ends_keeps_what_was_written(fs, place):
     uri = place.put("a", b"old")
     with crashing(fs.open(uri, "ab")) as file:
         file.write(b"new")
-        file.flush()
-    assert fs.read_bytes(uri) == (b"oldnew" if place.store.name == "disk" else b"old")
+    assert fs.read_bytes(uri) == b"oldnew"
 
 
 @pytest.mark.parametrize("old", [b"old.", None])
