@@ -8,8 +8,9 @@ import re
 from collections.abc import Mapping
 
 from modfs.errors import InvalidURIError, ModfsError, SourceChangedError
-from modfs.redaction import redact
+from modfs.redaction import redact, redact_uri
 
+_LACKS_SCHEME = re.compile(r"[^/:]+:[^/]*@[^/]+/|[\w-]+(\.[\w-]+)+(:\d+)?/[^?]*\?[^/]*=")
 _CHECK_CONNECTION = "Check the endpoint and the network"
 _FREE_SPACE = "Free some space and run the command again"
 _CURES = {
@@ -57,6 +58,8 @@ def failure_line(
     if cure := _cure(cause, error, {**_CURES, **(cures or {})}):
         cause = f"{cause.removesuffix('.')}. {cure}"
     shown = redact(uri) if uri else ""
+    if isinstance(error, FileNotFoundError) and _LACKS_SCHEME.match(shown):
+        shown = redact_uri(f"https://{shown}").removeprefix("https://")
     names_it = cause.startswith(f"{shown}: ") or (
         isinstance(error, InvalidURIError) and repr(shown) in cause
     )

@@ -48,9 +48,11 @@ class Session:
 
     @functools.cached_property
     def fs(self) -> ModularFileSystem:
+        from modfs.cli.silence import announcing_silence
         from modfs.filesystem import ModularFileSystem
 
         fs = ModularFileSystem()
+        self._cleanup.enter_context(announcing_silence(fs.host, self.say))
         if self.wants_stats:
             self._calls = fs.record_calls()
         return fs

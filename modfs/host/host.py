@@ -22,6 +22,7 @@ from modfs.host.mount import Mount
 from modfs.plugin import Backend
 
 if TYPE_CHECKING:
+    from modfs.host.layers.retry import Wait
     from modfs.host.layers.stats import CallRecord
 
 _Key = tuple[str, str]
@@ -131,6 +132,12 @@ class Host:
                 self._refuse_misspelt_table(scheme)
                 self._classes[scheme] = validate(found, f"{_class_name(found)}, for {scheme}://,")
             return self._classes[scheme]
+
+    def waits(self) -> list[Wait]:
+        """Describe each store that has calls in flight. Any thread may ask."""
+        instances = self._instances.copy().items()
+        waits = (instance.retrying.wait("://".join(key)) for key, instance in instances)
+        return [wait for wait in waits if wait is not None]
 
     def flush_caches(self) -> None:
         discovery.rescan()

@@ -13,6 +13,7 @@ from modfs.host.loading.options import Resolved
 from modfs.host.loading.validation import attribute_problems, defined_operations
 from modfs.host.uri import unquote
 from modfs.plugin import OPERATIONS, Backend, Table
+from modfs.redaction import MASK, redact
 
 
 class Instance:
@@ -25,9 +26,10 @@ class Instance:
         # Before Python 3.12, `cached_property` holds a lock that a fork could leave locked.
         self.identity = functools.cache(self._identify)
         """Stands for the store of a plugin that has no `locate`, and gives away no secret."""
-        password = authority.rpartition("@")[0].partition(":")[2]
-        passwords = (password, unquote(password)) if password else ()
-        self.error_check = ErrorCheck(scheme, (*resolved.secrets, *passwords))
+        user, _, password = authority.rpartition("@")[0].partition(":")
+        is_token = redact(f"{scheme}://{authority}").startswith(f"{scheme}://{MASK}")
+        typed = [text for text in (user if is_token else "", password) if text]
+        self.error_check = ErrorCheck(scheme, (*resolved.secrets, *typed, *map(unquote, typed)))
         construct = self.error_check.call(
             "its constructor", functools.partial(backend_class, authority, **resolved.options)
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from modfs.errors import TransferError, marks
 from modfs.host import uri as uris
-from modfs.redaction import redact
+from modfs.redaction import redact_uri
 from modfs.toolkit.paths import as_prefix
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Location(NamedTuple):
 
     @property
     def shown(self) -> str:
-        return redact(self.uri)
+        return redact_uri(self.uri)
 
     @property
     def absolute_uri(self) -> str:
@@ -84,7 +84,7 @@ def explain(error: _Error, uri: str, path: str = "") -> _Error:
         error.errno = code
         error.strerror = os.strerror(code) if names_only_the_path else message
     error.args = (error.errno, error.strerror)
-    error.filename = redact(uri)
+    error.filename = redact_uri(uri)
     del error.filename2
     marks(error).explained = True
     return error

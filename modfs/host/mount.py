@@ -36,6 +36,7 @@ from modfs.plugin import (
     RandomAccessFileOps,
     WritableFileOps,
 )
+from modfs.redaction import declare_literal
 from modfs.toolkit.retry import RETRIES
 
 OVERLAP = 16
@@ -91,6 +92,8 @@ class Mount:
         """The plugin's own operations, behind all layers."""
         self.support: Mapping[str, Support] = support_of(table.keys(), self.features)
         """For each operation and slot: `native`, `derived` or `missing`."""
+        if self.can("list_dir"):
+            declare_literal(self.scheme)
         native = Native(
             self.scheme,
             self.authority,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
 from modfs.errors import InvalidURIError
-from modfs.redaction import redact
+from modfs.redaction import redact_uri
 
 LOCAL_SCHEME = "file"
 
@@ -45,20 +45,25 @@ def split(
         return _split_after_scheme(scheme.lower(), rest[2:])
     if "://" in uri and "/" not in uri.partition("://")[0]:
         raise InvalidURIError(
-            f"{redact(uri)!r} does not start with a scheme: write scheme://authority/path, "
+            f"{_mistyped(uri)!r} does not start with a scheme: write scheme://authority/path, "
             "or put ./ before a local name"
         )
     if rest[:1] in ("", "/") and is_scheme(scheme.lower()):
         raise InvalidURIError(
-            f"{redact(f'{scheme}:/{rest}').replace('://', ':/', 1)!r} needs two slashes after "
+            f"{redact_uri(f'{scheme}:/{rest}').replace('://', ':/', 1)!r} needs two slashes after "
             f"{scheme}: (pathlib drops one: use a str or modfs.Path), or ./ first if it is local"
         )
     if is_own_scheme(scheme.lower()) and not _starts_with_existing_name(uri):
         raise InvalidURIError(
-            f"A URI needs two slashes, as in {redact(f'{scheme}://{rest}')!r}; "
+            f"A URI needs two slashes, as in {redact_uri(f'{scheme}://{rest}')!r}; "
             "put ./ before a new local name"
         )
     return LOCAL_SCHEME, "", local_path(uri)
+
+
+def _mistyped(uri: str) -> str:
+    start, _, rest = uri.partition("://")
+    return start + redact_uri(f"https://{rest}").removeprefix("https")
 
 
 def _starts_with_existing_name(path: str) -> bool:

@@ -107,6 +107,11 @@ class Patience:
         self.answered_at = time.monotonic()
         self._is_there, self.trouble, self._rests_until = True, None, 0.0
 
+    def note_silence(self, started: float) -> None:
+        """Count a call that achieved nothing since `started` as a timeout, if it took long."""
+        if time.monotonic() - max(started, self.answered_at or 0) > UNREACHABLE_SECONDS:
+            self._note_failure(os_error(errno.ETIMEDOUT), started)
+
     def lend(self, operation: Callable[..., _T], *args: Any) -> _T:
         """Call once, and let `repeat` inside the call draw on this patience."""
         token = _lent.set(self)
@@ -133,7 +138,7 @@ class Patience:
                 self._note_failure(error, started)
                 if not attempt:
                     failing_since = self._trouble_since
-                if not self._allows_retry(error, attempt, began, failing_since):
+                if not self._allows_retry(error, attempt, began, started, failing_since):
                     # A call that waits on this one, such as a write that reads from here, must
                     # not start over.
                     noted.retryable = False
@@ -155,13 +160,19 @@ class Patience:
         self._is_there |= marks(error).throttled
         self.trouble = error.strerror or str(error) or type(error).__name__
 
-    def _allows_retry(self, error: OSError, attempt: int, began: float, since: float) -> bool:
+    def _allows_retry(
+        self, error: OSError, attempt: int, began: float, started: float, since: float
+    ) -> bool:
         now = time.monotonic()
         if self._retries is None and self._is_there and PATIENCE_SECONDS:
-            if now - self._trouble_since >= PATIENCE_SECONDS:
-                self._rests_until = self._rests_until or now + REST_SECONDS
+            # Another timeout is not begun if most of it would lie past the deadline.
+            then = now + (min(now - started, PATIENCE_SECONDS / 2) / 2 if self._is_silent else 0)
+            is_spent = then - self._trouble_since >= PATIENCE_SECONDS
+            # The clean-up after a call that timed out late must still find the store at rest.
+            if is_spent and (self._is_silent or not self._rests_until):
+                self._rests_until = now + REST_SECONDS
             # Other calls may succeed all the while, and this one still has to end.
-            return not self._rests_until and now - since < PATIENCE_SECONDS
+            return not self._rests_until and then - since < PATIENCE_SECONDS
         unanswered = error.errno in _NO_ANSWER or isinstance(error, TimeoutError)
         if attempt and unanswered and now - began > UNREACHABLE_SECONDS:
             return False

@@ -239,3 +239,26 @@ def test_throttling_cuts_the_calls_in_flight_and_success_wins_them_back():
         list(pool.map(gated, [0] * 200))
         list(pool.map(gated, [16] * 16))
         assert crowd.most == 16
+
+
+@pytest.mark.parametrize("limit", [1, None])
+def test_masking_reaches_the_plugins_exceptions_and_spares_the_callers(limit):
+    text = "cannot reach https://me:hunter2@host/a"
+
+    class Telling(DictBackend):
+        max_concurrency = limit
+
+        def stat(self, path):
+            try:
+                raise ValueError(text)
+            except ValueError as error:
+                raise PermissionError(text) from error
+
+    try:
+        raise KeyError(text)
+    except KeyError as ours:
+        with pytest.raises(PermissionError) as caught:
+            filesystem_with(Telling).stat("demo://v/a")
+        arguments = ours.args
+    assert arguments == (text,)
+    assert "hunter2" not in f"{caught.value} {caught.value.__cause__}"

@@ -84,9 +84,21 @@ def test_join_adds_one_slash_where_there_is_none(base, joined):
     [
         ("ftp://me:p@ss@host/a@b", "ftp://me:***@host/a@b"),
         (
-            "https://h/a?X-Amz-Signature=f00&n=1&sig=b",
-            "https://h/a?X-Amz-Signature=***&n=1&sig=***",
+            "https://h/a?X-Amz-Signature=f00&n=1&e=&b64==",
+            "https://h/a?X-Amz-Signature=***&n=***&e=&***",
         ),
+        ("see https://h/a?hunter2: it failed", "see https://h/a?***: it failed"),
+        ("https://h/a?x=1#id_token=hunter2", "https://h/a?x=***#id_token=***"),
+        ("https://hunter2@h/a", "https://***@h/a"),
+        ("https://hunter2:@h/a", "https://***:@h/a"),
+        ("https://hunter2:x-oauth-basic@h/a", "https://***:***@h/a"),
+        ("htps://ghp_Hunter2@h/a?code=1", "htps://***@h/a?code=***"),
+        ("http:/me:hunter2@h/a", "http:/me:***@h/a"),
+        ("http//me:hunter2@h/a?code=1", "http//me:***@h/a?code=***"),
+        ("zip://https://h/a.zip?code=1", "zip://https://h/a.zip?code=***"),
+        ("modfs://https/me:hunter2@h/a?code=1", "modfs://https/me:***@h/a?code=***"),
+        ("/data/12:30@home/a?b=c", "/data/12:30@home/a?b=c"),
+        ("s3://b/me@example.com/a?b=c&d", "s3://b/me@example.com/a?b=c&d"),
         ("sftp://me@host:22/a:b@c", "sftp://me@host:22/a:b@c"),
         ("s3://KEY:se/cr+et@bucket/a@b", "s3://KEY:***@bucket/a@b"),
         ("s3://KEY:/secret@bucket/a", "s3://KEY:***@bucket/a"),
@@ -97,4 +109,19 @@ def test_join_adds_one_slash_where_there_is_none(base, joined):
     ],
 )
 def test_only_secrets_are_masked_in_a_shown_uri(text, shown):
-    assert redact(text) == shown
+    assert redact(text) == redact(shown) == shown
+
+
+@pytest.mark.parametrize("start", ["http:/", "http:", "ht tp://", "://", "htps://"])
+@pytest.mark.parametrize("rest", ["me:hunter2@h/a", "Hunter2@h/a", "h/a?code=x hunter2"])
+def test_a_mistyped_uri_is_refused_without_its_secret(start, rest):
+    with pytest.raises((modfs.InvalidURIError, modfs.UnknownSchemeError)) as caught:
+        modfs.stat(start + rest)
+    assert "hunter2" not in str(caught.value).lower()
+
+
+def test_a_name_on_a_scheme_that_lists_has_no_query(tmp_path):
+    fs = modfs.ModularFileSystem({"named": {"plugin": "mem"}})
+    with pytest.raises(FileNotFoundError) as caught:
+        fs.stat("named://volume/a?b=c")
+    assert caught.value.filename == "named://volume/a?b=c"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import re
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -50,11 +51,11 @@ class ErrorCheck:
 
     def _judge(self, name: str, error: Exception, args: Sequence[Any]) -> None:
         """Clean `error`, and raise a `PluginError` in its place if the contract forbids it."""
-        self._scrub(error)
-        if isinstance(error, OSError | ModfsError | DeclinedError | MemoryError):
-            return
         position = OPERATIONS[name].source_at if name in OPERATIONS else None
         if position is not None and _arose_in(args[position], error):
+            return
+        self._scrub(error)
+        if isinstance(error, OSError | ModfsError | DeclinedError | MemoryError):
             return
         if isinstance(error, UnicodeEncodeError):
             raise os_error(
@@ -72,16 +73,25 @@ class ErrorCheck:
 
     def _scrub(self, error: BaseException) -> None:
         """Mask in place, down the chain of causes, since a traceback prints them all."""
-        seen: set[int] = set()
-        link: BaseException | None = error
-        while link is not None and id(link) not in seen:
-            seen.add(id(link))
+        links = [error]
+        for link in links:
             link.args = tuple(map(self._mask, link.args))
             if isinstance(link, OSError):
-                for field in ("strerror", "filename"):
+                for field in ("strerror", "filename", "filename2"):
                     if isinstance(text := getattr(link, field), str):
                         setattr(link, field, self._mask(text))
-            link = link.__cause__ or link.__context__
+            if notes := getattr(link, "__notes__", None):
+                link.__notes__ = list(map(self._mask, notes))
+            for cause in (link.__cause__, link.__context__):
+                is_new = all(cause is not seen for seen in links)
+                if cause is not None and is_new and not _is_the_callers(cause):
+                    links.append(cause)
+
+
+def _is_the_callers(error: BaseException) -> bool:
+    """The plugin's frames have ended, so whoever is still handling `error` called it."""
+    handler = error.__traceback__ and error.__traceback__.tb_frame
+    return any(frame is handler for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def _arose_in(source: object, error: Exception) -> bool:

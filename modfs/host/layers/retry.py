@@ -7,8 +7,9 @@ import functools
 import itertools
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from modfs.errors import os_error
 from modfs.host import threads
@@ -26,20 +27,33 @@ _BATCHES = {"read_files", "write_files"}
 _CLEAN_UP = {"abort_writer", "abort_upload", "close_reader", "close", "delete"}
 
 
+class Wait(NamedTuple):
+    """Calls are in flight to a store."""
+
+    store: str
+    seconds: float
+    """For how long they have been, with none succeeding."""
+    trouble: str | None
+    """The passing error that is being retried."""
+    is_reading_source: bool
+    """A write is held up by what it reads, such as a limit on bandwidth, and not by the store."""
+
+
 class Retrying:
     """One store's patience, and the calls that are waiting for it."""
 
     def __init__(self, retries: int | None) -> None:
         self.patience = Patience(retries)
-        self._waiting: dict[object, float] = {}
+        self._waiting: dict[object, tuple[float, object]] = {}
         self._left_behind: threads.Task[Any] | None = None
 
-    def silent_seconds(self) -> float:
-        """Give the time for which calls have been waiting and none has been answered."""
-        starts = self._waiting.copy().values()
-        if not starts:
-            return 0.0
-        return time.monotonic() - max(min(starts), self.patience.answered_at or 0.0)
+    def wait(self, store: str) -> Wait | None:
+        calls = self._waiting.copy().values()
+        if not calls:
+            return None
+        since = max(min(started for started, _ in calls), self.patience.answered_at or 0.0)
+        sources = [source for _, source in calls if source is not None]
+        return Wait(store, time.monotonic() - since, self.patience.trouble, _is_read(sources))
 
     def wrap(self, table: Table, low_latency: bool = False) -> Table:
         def wrapped(name: str, operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,7 +67,9 @@ class Retrying:
                 call = self._watched(name, call)
                 if name in _CLEAN_UP:
                     call = self._hurried(name, call)
-            return _listing(call) if facts.lazy else call
+            if facts.lazy:
+                return _listing(call, None if low_latency else self._watched(name, next))
+            return call
 
         return {name: wrapped(name, operation) for name, operation in table.items()}
 
@@ -70,18 +86,21 @@ class Retrying:
 
     def _watched(self, name: str, call: Callable[..., Any]) -> Callable[..., Any]:
         is_sign_of_life, is_batch = name not in _MAY_ASK_NOBODY, name in _BATCHES
+        source_at = OPERATIONS[name].source_at
 
         def watched(*args: Any) -> Any:
-            key = object()
+            key, started = object(), time.monotonic()
             try:
-                self._waiting[key] = time.monotonic()
+                self._waiting[key] = (started, None if source_at is None else args[source_at])
                 result = call(*args)
             except FileNotFoundError:
                 self.patience.note_answer()
                 raise
             finally:
                 self._waiting.pop(key, None)
-            if is_sign_of_life and (not is_batch or any(result)):
+            if is_batch and not any(result):  # It keeps its errors to itself.
+                self.patience.note_silence(started)
+            elif is_sign_of_life:
                 self.patience.note_answer()
             return result
 
@@ -105,6 +124,14 @@ class Retrying:
         return clean_up
 
 
+def _is_read(sources: list[object]) -> bool:
+    """Say whether any thread is inside a `read` of one of `sources`."""
+    tops = sys._current_frames().values() if sources else ()
+    frames = (frame for top in tops for frame, _ in traceback.walk_stack(top))
+    readers = (f.f_locals.get("self") for f in frames if f.f_code.co_name.startswith("read"))
+    return any(reader is source for reader in readers for source in sources)
+
+
 def _beginning(operation: Callable[..., Any]) -> Callable[..., Any]:
     """Entries come in any order, so a listing can start over only before its first."""
 
@@ -115,10 +142,10 @@ def _beginning(operation: Callable[..., Any]) -> Callable[..., Any]:
     return begin
 
 
-def _listing(begin: Callable[..., Any]) -> Callable[..., Any]:
+def _listing(begin: Callable[..., Any], advance: Callable[..., Any] | None) -> Callable[..., Any]:
     def listing(prefix: str) -> Iterator[Any]:
         first, rest = begin(prefix)
         yield from first
-        yield from rest
+        yield from iter(lambda: advance(rest, None), None) if advance else rest
 
     return listing
