@@ -312,10 +312,16 @@ class ModularFileSystem:
 
     def capabilities(self, uri: URILike) -> Capabilities:
         """Say which operations and guarantees the store at `uri` has."""
-        mount = self.host.locate(uri).mount
-        guarantees = guarantees_of(mount.support, mount.features)
+        location = self.host.locate(uri)
+        mount, features = location.mount, location.mount.features
+        if "unmet_features" in mount.native:
+            try:
+                features -= mount.native["unmet_features"](location.path)
+            except OSError as error:
+                raise location.explain(error) from None
+        guarantees = guarantees_of(mount.support, features)
         return Capabilities(
-            mount.scheme, mount.support, mount.features, guarantees, mount.max_concurrency
+            mount.scheme, mount.support, features, guarantees, mount.max_concurrency
         )
 
     def schemes(self) -> list[str]:

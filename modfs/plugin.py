@@ -400,6 +400,13 @@ class FilesystemOps(Protocol):
         Define it if such a program can change the content and leave the version as it is.
         """
 
+    @_operation(changes=True, since=(1, 1))
+    def unmet_features(self, path: str) -> Set[str]:
+        """Give those of `features` that this server, tried out near `path`, does not keep.
+
+        A write that relies on one of them must raise `UnsupportedOperationError` by itself.
+        """
+
     # Changing names
 
     @_operation(changes=True)

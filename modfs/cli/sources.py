@@ -20,7 +20,7 @@ class NoMatchError(FileNotFoundError):
 
 def is_pattern(fs: ModularFileSystem, source: str) -> bool:
     """It must hold `*` and name nothing, on a store that lists. Other names cost no call."""
-    if "*" not in source or fs.capabilities(source).operations["list_dir"] == "missing":
+    if "*" not in source or not fs.host.locate(source).mount.can("list_dir"):
         return False
     return not fs.exists(source)
 

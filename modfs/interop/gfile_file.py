@@ -107,7 +107,7 @@ class GFile:
     def _publish_so_far(self) -> None:
         if self.closed or not (self._writer and self._unflushed):
             return
-        if "durable_write" in self._filesystem.capabilities(self._uri).features:
+        if "durable_write" in self._filesystem.host.locate(self._uri).mount.features:
             self._writer.sync()
             self._writer._may_stay_open = True
         else:

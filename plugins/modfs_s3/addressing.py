@@ -40,6 +40,10 @@ def check_bucket(bucket: str) -> None:
         )
 
 
+def is_directory_bucket(bucket: str) -> bool:
+    return bucket.endswith(("--x-s3", "--xa-s3"))
+
+
 def is_ordinary(bucket: str, settings: Settings) -> bool:
     """Say whether `address_of` and plain SigV4 are all that requests to this bucket need."""
     if settings.needs_botocore or ":" in bucket or bucket.endswith(_SPECIAL_BUCKET_ENDINGS):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from typing import Literal
-from urllib.parse import urlsplit
 
-from modfs.plugin import Backend, ConfigError, PartLimits, Secret
+from modfs.plugin import Backend, ConfigError, PartLimits, Secret, marks
 from modfs_s3.addressing import check_bucket, is_ordinary, store_identity
 from modfs_s3.bucket import Bucket
+from modfs_s3.conditions import honours_conditions
 from modfs_s3.deleting import Deleting
 from modfs_s3.headers import OptionHeaders
 from modfs_s3.reading import Reading
@@ -17,7 +17,6 @@ from modfs_s3.writing import MAX_REQUEST_BYTES, Writing
 
 _MIN_PART_SIZE = 5 * 2**20
 _CONDITIONS = frozenset({"exclusive_write", "conditional_write"})
-_HOSTS_WITHOUT_CONDITIONS = (".googleapis.com", ".backblazeb2.com")
 
 
 class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
@@ -102,11 +101,18 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
         if not _MIN_PART_SIZE <= part_size <= MAX_REQUEST_BYTES:
             raise ConfigError("part_size is in bytes, from 5242880 (5 MiB) to 5368709120 (5 GiB)")
         self.part_limits = self.part_limits._replace(preferred_size=part_size)
-        if conditional_writes is None:
-            host = urlsplit(settings.endpoint_url or "").hostname or ""
-            conditional_writes = not host.endswith(_HOSTS_WITHOUT_CONDITIONS)
-        if not conditional_writes:
+        if conditional_writes is not None:
+            self._bucket.traits.honours_conditions = conditional_writes
+        if conditional_writes is False:
             self.features = self.features - _CONDITIONS
+
+    def unmet_features(self, path: str) -> frozenset[str]:
+        try:
+            return frozenset() if honours_conditions(self._bucket, path) else _CONDITIONS
+        except OSError as error:
+            if marks(error).passing:
+                raise
+            return _CONDITIONS  # What cannot be tried is not promised.
 
     def locate(self, path: str) -> tuple[str, str]:
         return self._store, f"{self.authority}/{path}"

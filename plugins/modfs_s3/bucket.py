@@ -10,16 +10,18 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
 from modfs.plugin import marks, os_error
-from modfs_s3.addressing import is_aws, is_ordinary
+from modfs_s3.addressing import is_aws, is_directory_bucket, is_ordinary
 from modfs_s3.errors import explain, is_error_document, refusal_in
 from modfs_s3.headers import OptionHeaders
+from modfs_s3.metadata import has_opaque_etag
+from modfs_s3.names import Names, check_key, is_odd
 from modfs_s3.settings import Settings
+from modfs_s3.traits import Traits
 from modfs_s3.transport import Request, Response, Transport
 
 if TYPE_CHECKING:
     from modfs_s3.direct import DirectTransport
 
-MAX_KEY_BYTES = 1024
 FIRST_ANSWER_SECONDS = 5
 _PROBE_FIRST_SIZE = 2**20
 """A larger body trickles into the socket's buffers, which hides a dead endpoint for seconds."""
@@ -38,15 +40,22 @@ class Bucket:
         self.direct = direct and is_ordinary(name, settings)
         self.on_aws = is_aws(settings)
         self.signs_content = (settings.endpoint_url or "").startswith("http:")
-        self.checks_crc32: bool | None = None
-        """None until the store has confirmed a CRC32 or refused one. Some ignore it."""
+        self.traits = traits = Traits()
+        if self.on_aws:
+            traits.honours_conditions = True
+        if has_opaque_etag(headers.creating) or is_directory_bucket(name):
+            traits.etags_are_md5 = False
+        if is_directory_bucket(name):
+            traits.takes_md5 = traits.lists_partial_names = False
+            traits.has_acls = traits.has_tags = False
+        self.trial_lock = threading.Lock()
+        self._names = Names(self.send, headers, self.error, self._keeps_paths)
+        self._neighbours: dict[str, Bucket] = {}
         self._fetch_headers: Mapping[str, str] = {
             **headers.reading,
             "x-amz-checksum-mode": "ENABLED",
         }
         self._answered = False
-        self._is_minio: bool | None = None
-        """MinIO drops a leading slash, and would overwrite or delete `a` when asked for `/a`."""
         self._transport: Transport | None = None
         self._lock = threading.Lock()
         _buckets.add(self)
@@ -54,7 +63,7 @@ class Bucket:
     def send(self, request: Request) -> Response:
         """Give the reply. A failure reported inside a 200 gets the status 500."""
         if request.key is not None:
-            self.check_name(request.key)
+            check_key(request.key)
         if request.operation not in _SLOW_OPERATIONS:
             return self._exchange(request)
         transport = self._transport or self._connect()
@@ -62,7 +71,9 @@ class Bucket:
         return _with_true_status(response) if is_error_document(response.body) else response
 
     def send_together(self, requests: Sequence[Request | None]) -> list[Response | None]:
-        """Give each successful reply, and None in every other place. Needs the direct transport."""
+        """Give each successful reply, and None in every other place."""
+        if not self.direct:
+            return [None] * len(requests)
         responses: list[Response | None] = [None] * len(requests)
         wanted = {at: request for at, request in enumerate(requests) if request is not None}
         if wanted and not self._answered:  # One request finds a dead endpoint or the true region.
@@ -72,7 +83,7 @@ class Bucket:
         replies = transport.send_together(list(wanted.values()), self.settings.timeout)
         for at, reply in zip(wanted, replies, strict=True):
             responses[at] = reply
-        return [reply if reply and reply.status == 200 else None for reply in responses]
+        return [reply if reply and reply.status in (200, 206) else None for reply in responses]
 
     def fetch_request(self, key: str) -> Request:
         self.check_name(key)
@@ -85,15 +96,21 @@ class Bucket:
             raise self.error(response)
         return response
 
+    def head(self, key: str) -> Mapping[str, str]:
+        return self.fetch("HeadObject", key).headers
+
     def fetch(self, operation: str, key: str) -> Response:
         """HEAD or GET a whole object, with its checksums if the store has them."""
+        self.check_name(key)
         headers, plain = self._fetch_headers, self.headers.reading
         response = self.send(Request(operation, key, headers))
         if response.status == 200:
             return response
-        if headers is not plain and refusal_in(response).may_concern_a_header:
+        # Under KMS, a HEAD may tell checksums only to those who may decrypt the object.
+        denied = response.status == 403 and operation == "HeadObject"
+        if headers is not plain and (denied or refusal_in(response).may_concern_a_header):
             response = self.send(Request(operation, key, plain))
-            if response.status in (200, 404):
+            if response.status in (200, 404) and not denied:
                 self._fetch_headers = plain
             if response.status == 200:
                 return response
@@ -102,19 +119,26 @@ class Bucket:
         raise self.error(response)
 
     def check_name(self, key: str) -> None:
-        """Refuse a key that S3 cannot hold, or that this store would take for another."""
+        """Refuse a key that S3 cannot hold, or by which this store means another's object."""
         check_key(key)
-        if key[0] == "/" and not self.on_aws:
-            if self._is_minio is None:
-                probe = Request("HeadObject", key, self.headers.reading)
-                response = self._exchange(probe)
-                if response.status >= 500:
-                    raise self.error(response)
-                self._is_minio = "minio" in response.headers.get("server", "").lower() or any(
-                    name.startswith("x-minio-") for name in response.headers
-                )
-            if self._is_minio:
-                raise os_error(errno.EINVAL, "This store cannot hold a name that starts with /")
+        if not self.on_aws and is_odd(key):
+            self._names.check_existing(key)
+
+    def check_new_name(self, key: str) -> None:
+        """Refuse a key that S3 cannot hold, or that this store would alter."""
+        check_key(key)
+        if not self.on_aws and is_odd(key):
+            self._names.check_new(key)
+
+    def is_opaque(self, headers: Mapping[str, str]) -> bool:
+        """Say whether a write with these headers is known to get an ETag that is no MD5."""
+        return self.traits.etags_are_md5 is False or has_opaque_etag(headers)
+
+    def neighbour(self, name: str) -> Bucket:
+        """Give a bucket of the same store, as these credentials see it."""
+        if name != self.name and name not in self._neighbours:
+            self._neighbours[name] = Bucket(name, self.settings, self.headers, direct=self.direct)
+        return self._neighbours.get(name, self)
 
     def error(self, response: Response) -> OSError:
         return explain(refusal_in(response), self.name, anonymous=self.settings.anonymous)
@@ -124,6 +148,8 @@ class Bucket:
             transport, self._transport = self._transport, None
         if transport is not None:
             transport.close()
+        for neighbour in list(self._neighbours.values()):
+            neighbour.close()
 
     def _exchange(self, request: Request) -> Response:
         transport = self._transport or self._connect()
@@ -144,7 +170,14 @@ class Bucket:
                 marks(error).retryable = self._answered
             raise
         self._answered = True
+        self.traits.server = response.headers.get("server", "").lower()
         return response
+
+    def _keeps_paths(self) -> bool:
+        """SeaweedFS and rclone, which calls itself Amazon's, can take `a/` for the file `a`."""
+        if not self._answered:
+            self._exchange(self._probe())
+        return (self.traits.server or "").startswith(("amazons3", "seaweedfs"))
 
     def _probe(self) -> Request:
         return Request("HeadObject", ".modfs", self.headers.reading)
@@ -184,18 +217,7 @@ class Bucket:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._transport))
         self._transport = None
         self._lock = threading.Lock()
-
-
-def check_key(key: str) -> None:
-    if not key:
-        # Without a key, PUT would create the bucket and DELETE would remove it.
-        raise os_error(errno.EISDIR)
-    try:
-        size = len(key) if key.isascii() else len(key.encode())
-    except UnicodeEncodeError:
-        raise os_error(errno.EILSEQ, "S3 cannot hold a name that is not UTF-8") from None
-    if size > MAX_KEY_BYTES:
-        raise os_error(errno.ENAMETOOLONG, "S3 cannot hold a name of more than 1,024 bytes")
+        self.trial_lock = threading.Lock()
 
 
 def _with_true_status(response: Response) -> Response:

@@ -33,6 +33,7 @@ class DirectTransport:
         self._current_keys = key_source(settings)
         self._signer: Signer | None = None
         self._clock_offset = 0.0
+        self._region_is_right = False
         self._idle: list[Connection] = []
         self._idle_bundles: list[Bundle] = []
         # Holding the busy ones too keeps a forked child from finalising them.
@@ -45,10 +46,13 @@ class DirectTransport:
         while True:
             address, offset = self._address, self._clock_offset
             response = self._exchange(request, address, offset, patience)
+            if response.status < 300 or response.status == 404:
+                self._region_is_right = True
             if response.status < 300 or not corrections_left:
                 return response
             if not (
-                self._correct_region(response, address) or self._correct_clock(response, offset)
+                self._correct_region(response, address, patience)
+                or self._correct_clock(response, offset)
             ):
                 return response
             corrections_left -= 1
@@ -127,11 +131,16 @@ class DirectTransport:
         self._connections.discard(connection)
         connection.close()
 
-    def _correct_region(self, response: Response, used: Address) -> bool:
+    def _correct_region(self, response: Response, used: Address, patience: float) -> bool:
         if response.status not in _MISDIRECTED:
             return False
-        in_body = re.search(rb"<Region>([\w-]+)</Region>", response.body)
-        region = response.headers.get("x-amz-bucket-region") or (in_body and in_body[1].decode())
+        if used != self._address:  # Another thread has found out meanwhile.
+            return True
+        region = _region_in(response)
+        if not (region or response.body or self._region_is_right):
+            # AWS names no region when it refuses the HEAD of an object, but does for a bucket's.
+            asking = Request("HeadBucket", None, {})
+            region = _region_in(self._exchange(asking, used, self._clock_offset, patience))
         if not region or not REGION_NAME.fullmatch(region) or region == used.region:
             return False
         self._address = address_of(self._bucket, self._settings._replace(region=region))
@@ -149,6 +158,11 @@ class DirectTransport:
             return False
         self._clock_offset = offset
         return True
+
+
+def _region_in(response: Response) -> str | None:
+    in_body = re.search(rb"<Region>([\w-]+)</Region>", response.body)
+    return response.headers.get("x-amz-bucket-region") or (in_body[1].decode() if in_body else None)
 
 
 class _Neighbours:

@@ -40,18 +40,23 @@ _EXPLANATIONS = {
     "XMinioStorageFull": (errno.ENOSPC, "The store is full"),
 }
 _DAMAGED = frozenset({"BadDigest", "XAmzContentChecksumMismatch", "XAmzContentSHA256Mismatch"})
-_THROTTLED = frozenset(
-    {"RequestLimitExceeded", "ServiceUnavailable", "SlowDown", "Throttling", "TooManyRequests"}
+# botocore's codes, then those of S3's own reference and of Wasabi's.
+_THROTTLED = re.compile(
+    "Throttl|TooManyRequests|SlowDown|PriorRequestNotComplete|TransactionInProgress"
+    "|^(Bandwidth|Request|RequestRate|)LimitExceeded|ThroughputExceeded|Unavailable"
 )
 _PASSING = frozenset(
     {
         "ConditionalRequestConflict",
+        "ConnectionClosed",
         "IncompleteBody",
         "InternalError",
         "OperationAborted",
         "RequestTimeout",
+        "RequestTimeoutException",
     }
 )
+_VAGUE = ("", "BadRequest", "ExcessHeaderValues", "InvalidArgument", "InvalidRequest")
 _FIELD = re.compile(rb"<(Code|Message)>([^<]{0,400})")
 _ERROR_DOCUMENT = re.compile(rb"\s*(<\?xml[^>]*>)?\s*<Error[\s>]")
 
@@ -71,10 +76,13 @@ class Refusal(NamedTuple):
         return self.status in (405, 501) or self.code in ("NotImplemented", "MethodNotAllowed")
 
     @property
+    def names_md5(self) -> bool:
+        return "md5" in self.message.lower()
+
+    @property
     def may_concern_a_header(self) -> bool:
         """Stores have no common way to say that they do not know a header."""
-        vague = self.code in ("", "BadRequest", "InvalidArgument", "InvalidRequest")
-        return self.is_unimplemented or (self.status == 400 and vague)
+        return self.is_unimplemented or (self.status == 400 and self.code in _VAGUE)
 
 
 def is_error_document(body: bytes) -> bool:
@@ -109,7 +117,7 @@ def explain(refusal: Refusal, bucket: str, *, anonymous: bool = False) -> OSErro
     said = _quoted(refusal)
     if refusal.is_unimplemented:
         return UnsupportedOperationError(f"This store does not implement the request ({said})")
-    if status in (429, 503) or code in _THROTTLED:
+    if status in (429, 503) or _THROTTLED.search(code):
         return retryable(os_error(errno.EBUSY, f"The store is overloaded ({said})"), throttled=True)
     if status >= 500 or status in (200, 408) or code in _PASSING:
         return retryable(os_error(errno.EIO, f"The store failed ({said}); try again later"))

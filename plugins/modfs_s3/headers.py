@@ -9,7 +9,7 @@ from modfs.plugin import ConfigError
 from modfs_s3.metadata import hexadecimal
 from modfs_s3.payloads import md5_text
 
-_ENCRYPTION = "x-amz-server-side-encryption"
+ENCRYPTION = "x-amz-server-side-encryption"
 
 
 class OptionHeaders:
@@ -29,8 +29,8 @@ class OptionHeaders:
         chosen = {
             "x-amz-storage-class": storage_class and storage_class.upper(),
             "x-amz-acl": acl,
-            _ENCRYPTION: server_side_encryption or (sse_kms_key_id and "aws:kms"),
-            f"{_ENCRYPTION}-aws-kms-key-id": sse_kms_key_id,
+            ENCRYPTION: server_side_encryption or (sse_kms_key_id and "aws:kms"),
+            f"{ENCRYPTION}-aws-kms-key-id": sse_kms_key_id,
         }
         creating = {name: value.strip() for name, value in chosen.items() if value}
         for value in creating.values():
@@ -52,7 +52,7 @@ def _customer_key_headers(key: str) -> dict[str, str]:
     if hexadecimal(key, 32) is None:
         raise ConfigError("sse_customer_key must be 32 bytes in base64")
     return {
-        f"{_ENCRYPTION}-customer-algorithm": "AES256",
-        f"{_ENCRYPTION}-customer-key": key,
-        f"{_ENCRYPTION}-customer-key-md5": md5_text(binascii.a2b_base64(key)),
+        f"{ENCRYPTION}-customer-algorithm": "AES256",
+        f"{ENCRYPTION}-customer-key": key,
+        f"{ENCRYPTION}-customer-key-md5": md5_text(binascii.a2b_base64(key)),
     }

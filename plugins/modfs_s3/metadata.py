@@ -9,25 +9,18 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from modfs.plugin import Attributes, Checksum, Entry, WriteOptions, os_error
+from modfs.plugin import Checksum, Entry, WriteOptions, os_error
+from modfs.toolkit import objects
 from modfs_s3.errors import malformed
 
 WRITE_ID_HEADER = "x-amz-meta-modfs-write-id"
 _USER_PREFIX = "x-amz-meta-"
-_MTIME, _MODE, _MD5 = "x-amz-meta-mtime", "x-amz-meta-mode", "x-amz-meta-md5chksum"
-_RESERVED = frozenset({_MTIME, _MODE, _MD5, WRITE_ID_HEADER})
-_CONTENT_HEADERS = frozenset(
-    {
-        "cache-control",
-        "content-disposition",
-        "content-encoding",
-        "content-language",
-        "content-type",
-        "expires",
-    }
-)
+MD5_METADATA = "x-amz-meta-md5chksum"
+_CONTENT_HEADERS = frozenset({*objects.CONTENT_HEADERS, "expires"})
 _CHECKSUM_HEADERS = {
     "x-amz-checksum-crc32": ("crc32", 4),
+    "x-amz-checksum-crc32c": ("crc32c", 4),
+    "x-amz-checksum-crc64nvme": ("crc64nvme", 8),
     "x-amz-checksum-sha1": ("sha1", 20),
     "x-amz-checksum-sha256": ("sha256", 32),
 }
@@ -54,31 +47,24 @@ def etag_checksums(version: str | None) -> tuple[Checksum, ...]:
 
 def entry_from(path: str, headers: Mapping[str, str], size: int) -> Entry:
     """Describe an object from the reply to a HEAD, or to a GET of all of it."""
-    content, user, checksums = [], [], []
+    content, user, checksums = {}, {}, []
     for name, value in headers.items():
         if name in _CONTENT_HEADERS:
-            content.append((name, value))
+            content[name] = value
         elif name in _CHECKSUM_HEADERS:
-            algorithm, length = _CHECKSUM_HEADERS[name]
-            digest = hexadecimal(value, length)
-            if digest and headers.get("x-amz-checksum-type") != "COMPOSITE":
-                checksums.append(Checksum(algorithm, digest))
-        elif name not in _RESERVED and name.startswith(_USER_PREFIX):
-            user.append((name.removeprefix(_USER_PREFIX), value))
+            checksums += _stored_checksum(name, headers)
+        elif name.startswith(_USER_PREFIX):
+            user[name.removeprefix(_USER_PREFIX)] = value
     version = version_of(headers.get("etag"))
     # Uncertain, because a tool that edits an object may carry rclone's header over unchanged.
-    if _MD5 in headers and (digest := hexadecimal(headers[_MD5], 16)):
+    if MD5_METADATA in headers and (digest := hexadecimal(headers[MD5_METADATA], 16)):
         checksums.append(Checksum("md5", digest, False))
-    if not _encrypted_with_own_key(headers):
+    if not has_opaque_etag(headers):
         checksums += etag_checksums(version)
-    attributes = Attributes(
-        _parse_mtime(headers.get(_MTIME)),
-        _parse_mode(headers.get(_MODE)),
-        tuple(sorted(content)),
-        tuple(sorted(user)),
-    )
+    attributes = _FORMAT.attributes_from(user, content)
     mtime_ns = _parse_http_date(headers.get("last-modified", ""))
-    return Entry(path, size, mtime_ns, path.endswith("/"), version, attributes, tuple(checksums))
+    distinct = tuple(dict.fromkeys(checksums))
+    return Entry(path, size, mtime_ns, path.endswith("/"), version, attributes, distinct)
 
 
 def size_from(headers: Mapping[str, str]) -> int:
@@ -90,26 +76,15 @@ def size_from(headers: Mapping[str, str]) -> int:
 
 def headers_for(path: str, options: WriteOptions) -> dict[str, str]:
     """Give the headers that describe a new object."""
-    _, dot, extension = path.rpartition("/")[2].rpartition(".")
-    headers = {"content-type": _content_type(extension if dot else "")}
-    if options.attributes is not None:
-        mtime_ns, mode, content, user = options.attributes
-        for name, value in content:
-            if name in _CONTENT_HEADERS:
-                headers[name] = _header_value(value)
-        for name, value in user:
-            header = _USER_PREFIX + name.lower()
-            if not (name and _HEADER_NAME.fullmatch(header)):
-                raise os_error(errno.EINVAL, f"S3 cannot hold metadata named {name!r}")
-            if header not in _RESERVED:
-                headers[header] = _header_value(value)
-        if mtime_ns is not None:
-            seconds, fraction = divmod(abs(mtime_ns), _NANOSECONDS)
-            headers[_MTIME] = f"{'-' if mtime_ns < 0 else ''}{seconds}.{fraction:09}"
-        if mode is not None:
-            headers[_MODE] = f"{(0o40000 if path.endswith('/') else 0o100000) | mode & 0o777:o}"
-    if options.write_id and (options.exclusive or options.if_version is not None):
-        headers[WRITE_ID_HEADER] = options.write_id
+    content = objects.headers_for(path, options).items()
+    headers = {name: _header_value(value) for name, value in content if name in _CONTENT_HEADERS}
+    if options.attributes and (pairs := options.attributes.metadata):  # Headers know no case.
+        lowered = tuple((name.lower(), value) for name, value in pairs)
+        options = options._replace(attributes=options.attributes._replace(metadata=lowered))
+    for name, value in _FORMAT.metadata_for(path, options).items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise os_error(errno.EINVAL, f"S3 cannot hold metadata named {name!r}")
+        headers[_USER_PREFIX + name] = _header_value(value)
     return headers
 
 
@@ -122,11 +97,34 @@ def hexadecimal(base64_text: str, length: int) -> str | None:
     return digest.hex() if len(digest) == length else None
 
 
-def _encrypted_with_own_key(headers: Mapping[str, str]) -> bool:
+def has_opaque_etag(headers: Mapping[str, str]) -> bool:
+    """Say whether an object with these headers has an ETag that is no MD5 of its content."""
     return (
         "kms" in headers.get("x-amz-server-side-encryption", "")
         or "x-amz-server-side-encryption-customer-algorithm" in headers
+        or headers.get("x-amz-storage-class") == "EXPRESS_ONEZONE"
     )
+
+
+def _stored_checksum(name: str, headers: Mapping[str, str]) -> list[Checksum]:
+    """AWS ends a checksum of parts in `-N`. Garage and moto leave that to the ETag."""
+    algorithm, length = _CHECKSUM_HEADERS[name]
+    text, _, count = headers[name].partition("-")
+    digest, kind = hexadecimal(text, length), headers.get("x-amz-checksum-type")
+    if digest is None:
+        return []
+    stated = bool(count) or kind == "COMPOSITE"
+    count = count or (version_of(headers.get("etag")) or "").partition("-")[2]
+    if not stated and (kind == "FULL_OBJECT" or algorithm == "crc64nvme" or not count.isdecimal()):
+        return [Checksum(algorithm, digest)]
+    if not count.isdecimal():
+        return []
+    if stated or algorithm.startswith("sha"):
+        return [Checksum(f"{algorithm}-parts", f"{digest}-{count}")]
+    # A CRC can be of either kind. The uploads of modfs, which are marked, ask for the whole's.
+    if WRITE_ID_HEADER in headers:
+        return [Checksum(algorithm, digest, False)]
+    return [Checksum(f"{algorithm}-parts", f"{digest}-{count}", False)]
 
 
 def _header_value(text: str) -> str:
@@ -135,14 +133,6 @@ def _header_value(text: str) -> str:
         return text.strip()
     encoded = binascii.b2a_base64(text.encode(errors="replace"), newline=False)
     return f"=?UTF-8?B?{encoded.decode()}?="
-
-
-@lru_cache(maxsize=1024)
-def _content_type(extension: str) -> str:
-    import mimetypes
-
-    kind, compression = mimetypes.guess_type(f"/name.{extension.lower()}")
-    return kind if kind and not compression else "application/octet-stream"
 
 
 @lru_cache(maxsize=1024)
@@ -160,17 +150,36 @@ def _parse_http_date(text: str) -> int | None:
     return int(moment.timestamp()) * _NANOSECONDS
 
 
-def _parse_mtime(text: str | None) -> int | None:
-    match = _SECONDS.fullmatch(text) if text else None
+def _parse_mtime(text: str) -> int | None:
+    match = _SECONDS.fullmatch(text)
     if match is None:
         return None
     sign, seconds, fraction = match.groups("")
     return int(sign + seconds + fraction[:9].ljust(9, "0"))
 
 
-def _parse_mode(text: str | None) -> int | None:
+def _parse_mode(text: str) -> int | None:
     """rclone writes `st_mode` in octal. s3fs-fuse writes it in decimal, which has five digits."""
-    match = _MODE_TEXT.fullmatch(text) if text else None
+    match = _MODE_TEXT.fullmatch(text)
     if match is None:
         return None
     return (int(match[1]) if match[1] else int(match[2], 8)) & 0o777
+
+
+def _format_mtime(nanoseconds: int) -> str:
+    seconds, fraction = divmod(abs(nanoseconds), _NANOSECONDS)
+    return f"{'-' if nanoseconds < 0 else ''}{seconds}.{fraction:09}"
+
+
+def _format_mode(mode: int, is_dir: bool) -> str:
+    return f"{(0o40000 if is_dir else 0o100000) | mode & 0o777:o}"
+
+
+_FORMAT = objects.MetadataFormat(
+    write_id=WRITE_ID_HEADER.removeprefix(_USER_PREFIX),
+    checksum_names=(MD5_METADATA.removeprefix(_USER_PREFIX),),
+    parse_time=_parse_mtime,
+    format_time=_format_mtime,
+    parse_mode=_parse_mode,
+    format_mode=_format_mode,
+)

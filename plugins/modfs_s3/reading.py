@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import io
+import re
 from collections.abc import Sequence
 
 from modfs.plugin import (
@@ -12,15 +14,19 @@ from modfs.plugin import (
     Reader,
     SourceChangedError,
     UnsupportedOperationError,
+    marks,
     os_error,
 )
-from modfs_s3.bucket import MAX_KEY_BYTES, Bucket
+from modfs_s3.bucket import Bucket
 from modfs_s3.documents import parse_listing
 from modfs_s3.errors import malformed, refusal_in, unless_refused
 from modfs_s3.metadata import entry_from, size_from, version_of
+from modfs_s3.names import MAX_KEY_BYTES, altered, check_key, is_odd
 from modfs_s3.transport import Request, Response, query_string
 
 _MAX_PAGE = 1000
+_MAX_PARTS = 10_000
+_HEADS_AT_ONCE = 32
 _GROWN_BODY_BYTES = 128 * 2**10
 """Above this, a buffer that grows as the body arrives costs more than one made beforehand."""
 
@@ -31,14 +37,40 @@ class Reading:
     def stat(self, path: str) -> Entry:
         if not path:
             raise os_error(errno.ENOENT)
-        headers = self._bucket.fetch("HeadObject", path).headers
+        headers = self._bucket.head(path)
         return entry_from(path, headers, size_from(headers))
 
     def list_page(self, prefix: str, recursive: bool, cursor: str | None, limit: int) -> Page:
         if len(prefix.encode(errors="replace")) > MAX_KEY_BYTES:
             return Page(())
         if prefix:
-            self._bucket.check_name(prefix)
+            check_key(prefix)
+        traits, parent = self._bucket.traits, prefix[: prefix.rfind("/") + 1]
+        response = self._list(
+            prefix if traits.lists_partial_names else parent, recursive, cursor, limit
+        )
+        if (
+            response.status == 400
+            and prefix != parent
+            and refusal_in(response).may_concern_a_header
+        ):
+            response = self._list(parent, recursive, cursor, limit)  # As in a directory bucket.
+            traits.lists_partial_names &= response.status != 200
+        if response.status != 200:
+            raise self._bucket.error(response)
+        if prefix[:1] == "/" and traits.is_minio:
+            raise altered("starts with /")
+        entries, following = parse_listing(response.body)
+        if cursor and following == cursor:
+            raise malformed("the listing does not advance")
+        # A store that takes the prefix for another lists what is not below it, or seems to be.
+        entries = [entry for entry in entries if entry.path.startswith(prefix)]
+        if is_odd(f"{prefix}a") and (files := [it for it in entries if not it.is_dir]):
+            with contextlib.suppress(FileNotFoundError):
+                self._bucket.check_name(files[0].path)
+        return Page(entries, following)
+
+    def _list(self, prefix: str, recursive: bool, cursor: str | None, limit: int) -> Response:
         query: dict[str, str | int] = {
             "list-type": 2,
             "encoding-type": "url",
@@ -50,15 +82,52 @@ class Reading:
         if cursor:
             query["continuation-token"] = cursor
         bucket = self._bucket
-        response = bucket.send(
+        return bucket.send(
             Request("ListObjectsV2", None, bucket.headers.always, query_string(query))
         )
-        if response.status != 200:
-            raise bucket.error(response)
-        page = parse_listing(response.body)
-        if cursor and page.cursor == cursor:
-            raise malformed("the listing does not advance")
-        return page
+
+    def part_sizes(self, entry: Entry) -> Sequence[int] | None:
+        counts = [it.digest.partition("-")[2] for it in entry.checksums if "-" in it.algorithm]
+        if not counts or not 0 < (count := int(counts[0])) <= _MAX_PARTS:
+            return None
+        if count == 1:
+            return [entry.size]
+        # Parts count as even if the last but one is as long as the first, and starts where it must.
+        ends = self._parts(entry, sorted({1, count - 1}))
+        if ends is None:
+            return None
+        (_, size), (start, length) = ends[0], ends[-1]
+        sizes = [size] * (count - 1)
+        if length != size or start not in (None, size * (count - 2)):
+            between = self._parts(entry, range(2, count - 1))
+            if between is None:
+                return None
+            sizes = [size, *(length for _, length in between), length]
+        return [*sizes, entry.size - sum(sizes)] if sum(sizes) <= entry.size else None
+
+    def _parts(self, entry: Entry, numbers: Sequence[int]) -> list[tuple[int | None, int]] | None:
+        """Give where each part starts, if the store tells, and its length."""
+        bucket, parts = self._bucket, []
+        for at in range(0, len(numbers), _HEADS_AT_ONCE):
+            requests = [
+                Request("HeadObject", entry.path, bucket.headers.reading, f"partNumber={number}")
+                for number in numbers[at : at + _HEADS_AT_ONCE]
+            ]
+            for request, reply in zip(requests, bucket.send_together(requests), strict=True):
+                response = reply or bucket.send(request)
+                if response.status >= 300:
+                    if marks(error := bucket.error(response)).retryable:
+                        raise error
+                    return None
+                length = size_from(response.headers)
+                if (
+                    version_of(response.headers.get("etag")) != entry.version
+                    or length >= entry.size
+                ):
+                    return None
+                start = re.match(r"bytes (\d+)-", response.headers.get("content-range", ""))
+                parts.append((int(start[1]) if start else None, length))
+        return parts
 
     def read_file(self, path: str) -> tuple[Entry, bytes]:
         _, headers, body, _ = self._bucket.fetch("GetObject", path)

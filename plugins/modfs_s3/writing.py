@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import io
 from collections.abc import Mapping, Sequence
@@ -17,12 +18,14 @@ from modfs.plugin import (
     marks,
     os_error,
 )
+from modfs.toolkit.objects import is_guarded
+from modfs_s3.amending import creation_headers
 from modfs_s3.bucket import Bucket
-from modfs_s3.conditions import check_beforehand, condition_headers, is_conditional, settle
-from modfs_s3.documents import crc32_in, parse, required
+from modfs_s3.conditions import condition_headers, look_first, own_write, settle
+from modfs_s3.documents import crc32_in, parse
 from modfs_s3.errors import malformed, refusal_in, unless_refused
-from modfs_s3.metadata import etag_checksums, headers_for, version_of
-from modfs_s3.payloads import CRC32_HEADER, Payload
+from modfs_s3.metadata import MD5_METADATA, entry_from, etag_checksums, size_from, version_of
+from modfs_s3.payloads import CRC32_HEADER, Payload, base64_of
 from modfs_s3.transport import Request, Response, quote_key
 
 MAX_REQUEST_BYTES = 5 * 2**30
@@ -35,92 +38,171 @@ class Writing:
         bucket, size = self._bucket, options.size or 0
         if size > MAX_REQUEST_BYTES:
             raise os_error(errno.EFBIG, "S3 takes at most 5 GiB in one request")
-        headers = headers_for(path, options)
-        headers.update(bucket.headers.creating)
-        if is_conditional(options):
-            headers.update(condition_headers(options))
-            if written := check_beforehand(bucket, path, options):
-                return written
+        bucket.check_new_name(path)
+        conditions = condition_headers(bucket, path, options)
+        current = look_first(bucket, path, options)
+        if written := own_write(path, options, current):
+            return written
+        headers = creation_headers(bucket, path, options, current) | conditions
         payload = Payload(source, size, options.crc32, signed=bucket.signs_content)
         response = self._put(path, headers, payload)
         if response.status >= 300:
             return settle(bucket, path, options, response)
-        return published(path, size, response.headers.get("etag"), payload.crc32)
+        etag = response.headers.get("etag")
+        entry = published(bucket, path, size, etag, payload.crc32)
+        if not etag:  # The object that was found may be an older one of the same size.
+            payload.compute(["md5"])
+            if all(payload.digests.get(it.algorithm) != it.digest for it in entry.checksums):
+                raise malformed("the ETag is missing")
+        return entry
 
     def write_files(self, files: Sequence[tuple[str, bytes, WriteOptions]]) -> list[Entry | None]:
-        replies = self._bucket.send_together([unless_refused(self._request, *f) for f in files])
-        entries: list[Entry | None] = []
-        for (path, data, options), reply in zip(files, replies, strict=True):
-            etag = reply and reply.headers.get("etag")
-            entries.append(published(path, len(data), etag, options.crc32) if etag else None)
-            if reply:
-                self._note_confirmation(reply)
-        return entries
-
-    def _request(self, path: str, data: bytes, options: WriteOptions) -> Request:
         bucket = self._bucket
-        bucket.check_name(path)
-        headers = headers_for(path, options)
-        headers.update(bucket.headers.creating)
-        payload = Payload(io.BytesIO(data), len(data), options.crc32, signed=bucket.signs_content)
-        known = bucket.checks_crc32
-        headers.update(payload.checksum_headers(crc32=known is not False, md5=not known))
-        return Request("PutObject", path, headers, "", data)
 
-    def _note_confirmation(self, response: Response) -> None:
-        if self._bucket.checks_crc32 is None and CRC32_HEADER in response.headers:
-            self._bucket.checks_crc32 = True
+        def request(path: str, payload: Payload, options: WriteOptions) -> Request:
+            bucket.check_new_name(path)
+            headers = creation_headers(bucket, path, options)
+            return self._request(path, headers, payload, self._checksums())
+
+        batch = [
+            (path, Payload(io.BytesIO(data), len(data), options.crc32, signed=False), options)
+            for path, data, options in files
+        ]
+        replies = bucket.send_together([unless_refused(request, *file) for file in batch])
+        entries: list[Entry | None] = []
+        for (path, payload, _), reply in zip(batch, replies, strict=True):
+            if reply and self._learn(reply, payload) and (etag := reply.headers.get("etag")):
+                entries.append(published(bucket, path, len(payload.body), etag, payload.crc32))
+            else:
+                entries.append(None)
+        return entries
 
     def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry:
         # Stores other than AWS ignore a condition on a copy's target.
-        if origin.entry.size > MAX_REQUEST_BYTES or is_conditional(options):
+        if origin.entry.size > MAX_REQUEST_BYTES or is_guarded(options):
             raise DeclinedError
         bucket = self._bucket
-        headers = {**bucket.headers.creating, **copy_source_headers(bucket, origin)}
-        if options.attributes is not None:
-            headers.update(headers_for(path, options))
+        bucket.check_new_name(path)
+        with_digest = bucket.traits.etags_are_md5 is False or options.amends
+        entry = self._copy(origin, path, options, with_digest=with_digest)
+        if with_digest:
+            return entry
+        version = origin.entry.version or ""
+        if bucket.traits.etags_are_md5 is None and entry.version != version and "-" not in version:
+            with contextlib.suppress(OSError):  # MinIO's reply to a copy names no encryption.
+                bucket.traits.note_etag(bucket.head(path), None)
+        if bucket.traits.etags_are_md5 is False:
+            return self._copy(origin, path, options, with_digest=True)
+        return entry
+
+    def _copy(
+        self, origin: Origin, path: str, options: WriteOptions, *, with_digest: bool
+    ) -> Entry:
+        bucket, source = self._bucket, origin.entry
+        headers = copy_source_headers(bucket, origin)
+        current = None
+        if options.amends and (origin.authority, source.path) == (bucket.name, path):
+            current = bucket.head(path)
+            source = entry_from(path, current, source.size)
+            if (given := options.attributes) and given.mtime_ns is None and source.attributes:
+                given = given._replace(mtime_ns=source.attributes.mtime_ns)
+                options = options._replace(attributes=given)
+        elif with_digest and source.attributes is None:
+            # Only a HEAD tells whether a listed ETag is an MD5.
+            source = self._described(origin)
+        described = source.checksums if source.attributes is not None else ()
+        md5 = next((it.digest for it in described if it.algorithm == "md5"), None)
+        if options.attributes is None and ((md5 and with_digest) or options.amends):
+            options = options._replace(attributes=source.attributes)
+        if options.attributes is None:
+            headers |= bucket.headers.creating
+        else:
+            headers |= creation_headers(bucket, path, options, current, copies_tags=bool(current))
             headers["x-amz-metadata-directive"] = "REPLACE"
+            if "x-amz-tagging" in headers:
+                headers["x-amz-tagging-directive"] = "REPLACE"
+        opaque = bucket.is_opaque(headers)
+        if md5 and options.attributes is not None and (opaque or md5 != source.version):
+            headers[MD5_METADATA] = base64_of(md5)
         if bucket.on_aws:
-            headers["x-amz-checksum-algorithm"] = "CRC32"
+            headers["x-amz-checksum-algorithm"] = "SHA256" if opaque and not md5 else "CRC32"
         response = bucket.send(Request("CopyObject", path, headers, body=b""))
         if response.status >= 300:
             raise copy_failure(bucket, response)
-        result = parse(response.body, "CopyObjectResult")
-        return published(path, origin.entry.size, required(result, "ETag"), crc32_in(result))
+        bucket.traits.note_etag(response.headers, None)
+        result = parse(response.body or b"<Result/>")
+        return published(bucket, path, source.size, result.findtext("ETag"), crc32_in(result))
 
-    def _put(self, path: str, headers: Mapping[str, str], payload: Payload) -> Response:
-        """Send an MD5 too until the store confirms a CRC32, and alone once it refuses one."""
-        bucket = self._bucket
-        known = bucket.checks_crc32
-        checksums = payload.checksum_headers(crc32=known is not False, md5=not known)
-        response = bucket.send(
-            Request("PutObject", path, {**headers, **checksums}, "", payload.body)
+    def _described(self, origin: Origin) -> Entry:
+        """Give the origin as `stat` would, or with no checksums if that cannot be had."""
+        entry = origin.entry
+        try:
+            headers = self._bucket.neighbour(origin.authority).head(entry.path)
+        except (FileNotFoundError, PermissionError):
+            return entry._replace(checksums=())
+        return entry_from(entry.path, headers, entry.size)
+
+    def _checksums(self) -> list[str]:
+        """An MD5 goes too until the store confirms a CRC32, and alone once it refuses one."""
+        traits = self._bucket.traits
+        md5 = ["md5"] if traits.takes_md5 and not traits.checks_crc32 else []
+        return md5 if md5 and traits.checks_crc32 is False else ["crc32", *md5]
+
+    def _request(
+        self, path: str, headers: dict[str, str], payload: Payload, algorithms: Sequence[str]
+    ) -> Request:
+        if not self._bucket.traits.etags_are_md5 or self._bucket.is_opaque(headers):
+            payload.compute(["md5"])
+            headers = {**headers, MD5_METADATA: base64_of(payload.digests["md5"])}
+        return Request(
+            "PutObject", path, headers | payload.checksum_headers(algorithms), "", payload.body
         )
+
+    def _put(self, path: str, headers: dict[str, str], payload: Payload) -> Response:
+        bucket, algorithms = self._bucket, self._checksums()
+        response = bucket.send(self._request(path, headers, payload, algorithms))
+        if response.status >= 300 and len(algorithms) > 1:
+            refusal = refusal_in(response)
+            if refusal.may_concern_a_header:
+                kept = "crc32" if refusal.names_md5 else "md5"
+                response = bucket.send(self._request(path, headers, payload, [kept]))
+                if response.status < 300 and kept == "md5":
+                    bucket.traits.checks_crc32 = False
+                elif response.status < 300:
+                    bucket.traits.takes_md5 = False
         if response.status < 300:
-            self._note_confirmation(response)
-        elif known is None and refusal_in(response).may_concern_a_header:
-            checksums = payload.checksum_headers(crc32=False, md5=True)
-            request = Request("PutObject", path, {**headers, **checksums}, "", payload.body)
-            response = bucket.send(request)
-            if response.status < 300:
-                bucket.checks_crc32 = False
+            self._learn(response, payload)
         return response
 
+    def _learn(self, response: Response, payload: Payload) -> bool:
+        """Say whether the object has a strong digest, as it does unless encryption just began."""
+        traits = self._bucket.traits
+        if traits.checks_crc32 is None and CRC32_HEADER in response.headers:
+            traits.checks_crc32 = True
+        traits.note_etag(response.headers, payload.digests.get("md5"))
+        return "md5" in payload.digests or bool(traits.etags_are_md5)
 
-def published(path: str, size: int, etag: str | None, crc32: int | None) -> Entry:
+
+def published(bucket: Bucket, path: str, size: int, etag: str | None, crc32: int | None) -> Entry:
     """Describe what was just written. The reply does not tell the store's time for it."""
     version = version_of(etag)
-    if version is None:
-        raise malformed("the ETag is missing")
+    if version is None:  # Such a reply could be any web server's, so it proves nothing.
+        try:
+            headers: Mapping[str, str] = bucket.head(path)
+        except FileNotFoundError:
+            headers = {}
+        if "etag" not in headers or size_from(headers) != size:
+            raise malformed("the ETag is missing")
+        return entry_from(path, headers, size)
     checksums = etag_checksums(version) if crc32 is None else (Checksum("crc32", f"{crc32:08x}"),)
     return Entry(path, size, None, path.endswith("/"), version, None, checksums)
 
 
 def copy_source_headers(bucket: Bucket, origin: Origin) -> dict[str, str]:
     entry = origin.entry
-    bucket.check_name(entry.path)
     if entry.version is None or origin.authority.startswith("arn:"):
         raise DeclinedError
+    bucket.neighbour(origin.authority).check_name(entry.path)
     return {
         "x-amz-copy-source": quote_key(f"{origin.authority}/{entry.path}"),
         "x-amz-copy-source-if-match": f'"{entry.version}"',

@@ -66,6 +66,11 @@ _CANNED = {
 }
 _HOP_HEADERS = {"connection", "expect", "proxy-authorization", "proxy-connection"}
 _CHECKSUM_HEADERS = ("x-amz-checksum-", "x-amz-sdk-checksum-")
+_SUBRESOURCES = {
+    "acl": "GetObjectAcl",
+    "ownershipControls": "GetBucketOwnershipControls",
+    "tagging": "GetObjectTagging",
+}
 _CONDITIONS = ("if-match", "if-none-match")
 
 
@@ -76,12 +81,39 @@ class Vendor:
     etags: str = "md5"
     """`opaque`, or `false-md5`: they look like MD5s and are not."""
     checksums: str = "checked"
-    """`refused` or `ignored`. Then only Content-MD5 protects an upload."""
+    """`refused` or `ignored`: then only Content-MD5 protects an upload. `of-parts`: an upload in
+    parts cannot have a CRC32 of the whole. `excess`: refused with content, else ignored."""
     conditions: str = "honoured"
-    """`refused` or `ignored`."""
+    """`refused`, `ignored`, or `unquoted`: `If-Match` must hold the bare ETag."""
     multipart_copy: bool = True
     batch_delete: bool = True
     ranges: bool = True
+    name: str | None = None
+    """For the `Server` header."""
+    lacks: tuple = ()
+    """Further operations that are not implemented."""
+    equal_parts: bool = False
+    directory: bool = False
+    """As a directory bucket: no Content-MD5, and only prefixes that end in a slash."""
+
+
+_ACLS_AND_TAGS = ("GetObjectAcl", "GetObjectTagging")
+VENDORS = {
+    "b2": Vendor(name="nginx", checksums="refused", conditions="refused", lacks=_ACLS_AND_TAGS[1:]),
+    "ceph": Vendor(name="Ceph Object Gateway", checksums="ignored", conditions="unquoted"),
+    "directory": Vendor(name="S3", etags="false-md5", directory=True, lacks=_ACLS_AND_TAGS),
+    "google": Vendor(
+        name="UploadServer",
+        checksums="excess",
+        conditions="ignored",
+        multipart_copy=False,
+        batch_delete=False,
+        lacks=_ACLS_AND_TAGS[1:],
+    ),
+    "r2": Vendor(name="cloudflare", checksums="of-parts", equal_parts=True, lacks=_ACLS_AND_TAGS),
+    "wasabi": Vendor(name="WasabiS3", checksums="ignored"),
+}
+"""Hosted stores, as their manuals and their users' reports describe them, at their least able."""
 
 
 @dataclasses.dataclass
@@ -233,6 +265,9 @@ def _operation(method, query, headers):
             "GET": "ListParts",
             "DELETE": "AbortMultipartUpload",
         }[method]
+    for name, operation in _SUBRESOURCES.items():
+        if name in query:
+            return operation
     return {
         "HEAD": "HeadObject",
         "GET": "ListObjectsV2" if "list-type" in query else "GetObject",
@@ -312,7 +347,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         vendor = self.proxy.vendor
         if seen.fault in _CANNED:
             return error_reply(*_CANNED[seen.fault])
-        if refusal := _vendor_refusal(vendor, seen):
+        if refusal := _vendor_refusal(vendor, seen) or self.refusal_of_parts(seen):
+            _adapt_reply(vendor, seen, refusal)
             return refusal
         headers = {name: value for name, value in seen.headers.items() if name not in _HOP_HEADERS}
         original = (dict(headers), body)
@@ -330,6 +366,15 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             reply.body = reply.body.replace(b"</DeleteResult>", error)
         reply.body = _flip(reply.body, dice, seen.fault == "flip_download" and reply.status < 300)
         return reply
+
+    def refusal_of_parts(self, seen):
+        if not (self.proxy.vendor.equal_parts and seen.operation == "CompleteMultipartUpload"):
+            return None
+        bucket = seen.path.split("/")[1]
+        upload = {"Bucket": bucket, "Key": seen.key, "UploadId": seen.query["uploadId"]}
+        *sizes, last = [it["Size"] for it in self.proxy.server.client.list_parts(**upload)["Parts"]]
+        even = len(set(sizes)) < 2 and last <= min(sizes, default=last)
+        return None if even else error_reply(400, "InvalidPart", "Parts must be of one length")
 
     def forward(self, target, headers, body):
         if self.upstream.sock and select.select([self.upstream.sock], [], [], 0)[0]:
@@ -383,8 +428,18 @@ def _flip(data, dice, wanted):
 def _vendor_refusal(vendor, seen):
     if vendor.checksums == "refused" and any(n.startswith(_CHECKSUM_HEADERS) for n in seen.headers):
         return error_reply(400, "InvalidArgument", "Unsupported header received for this API call")
-    lacks = (
+    checksummed = any(name.startswith(_CHECKSUM_HEADERS) for name in seen.headers)
+    if vendor.checksums == "excess" and checksummed and seen.uploaded:
+        return error_reply(400, "ExcessHeaderValues")
+    if vendor.conditions == "unquoted" and '"' in seen.headers.get("if-match", ""):
+        return error_reply(412, "PreconditionFailed")
+    if vendor.directory and "content-md5" in seen.headers:
+        return error_reply(501, "NotImplemented", "This bucket does not support Content Md5 header")
+    if vendor.directory and seen.query.get("prefix", "")[-1:] not in ("", "/"):
+        return error_reply(400, "InvalidRequest", "Prefixes must end in a delimiter")
+    lacks = seen.operation in vendor.lacks or (
         (vendor.conditions == "refused" and any(name in seen.headers for name in _CONDITIONS))
+        or (vendor.checksums == "of-parts" and "x-amz-checksum-type" in seen.headers)
         or (seen.operation == "UploadPartCopy" and not vendor.multipart_copy)
         or (seen.operation == "DeleteObjects" and not vendor.batch_delete)
     )
@@ -392,7 +447,7 @@ def _vendor_refusal(vendor, seen):
 
 
 def _adapt_request(vendor, seen, headers, body):
-    dropped = _CHECKSUM_HEADERS if vendor.checksums == "ignored" else ()
+    dropped = _CHECKSUM_HEADERS if vendor.checksums in ("ignored", "excess") else ()
     dropped += _CONDITIONS if vendor.conditions == "ignored" else ()
     dropped += () if vendor.ranges else ("range",)
     for name in [name for name in headers if name.startswith(dropped)]:
@@ -406,7 +461,9 @@ def _adapt_request(vendor, seen, headers, body):
 
 
 def _adapt_reply(vendor, seen, reply):
-    if vendor.checksums != "checked":
+    if vendor.name:
+        reply.headers["server"] = vendor.name
+    if vendor.checksums not in ("checked", "of-parts"):
         for name in [name for name in reply.headers if name.startswith(_CHECKSUM_HEADERS)]:
             del reply.headers[name]
     if vendor.etags != "md5":

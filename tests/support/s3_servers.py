@@ -175,12 +175,17 @@ def running_seaweedfs():
         Path(scratch, "keys.json").write_text(json.dumps({"identities": [identity]}))
         command = [program, "server", f"-dir={scratch}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
         command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=200"]
-        command += ["-master.raftHashicorp", "-master.electionTimeout=1s", "-s3.port.iceberg=0"]
+        command += ["-master.peers=none", "-s3.port.iceberg=0"]
         command += ["-s3", f"-s3.config={scratch}/keys.json"]
         command += [f"-{name}.localSocket={scratch}/{name}.sock" for name in ("filer", "s3")]
         command += [f"-{name}={port}" for name, port in ports.items()]
-        with serving(command, ports["s3.port"]):
-            yield _with_bucket(S3Server(f"http://127.0.0.1:{ports['s3.port']}"))
+        try:
+            with serving(command, ports["s3.port"], {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}):
+                yield _with_bucket(S3Server(f"http://127.0.0.1:{ports['s3.port']}"))
+        finally:
+            for name in services:  # No option moves these.
+                socket = f"/tmp/seaweedfs-{name}-grpc-{ports[f'{name}.port.grpc']}.sock"
+                Path(socket).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

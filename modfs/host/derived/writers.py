@@ -152,9 +152,15 @@ class DraftWriter:
                 )
                 self._draft = self._writing.draft(self._path, options)
             else:
-                self._draft.reopen(base, self._writing.onto(base, self._options))
+                self._draft.reopen(base, self._continuing(base))
         self._draft.write(data)
         self._size += len(data)
+
+    def _continuing(self, base: Entry) -> WriteOptions:
+        """A plain write may replace any file, so it goes on where conditions prove not to hold."""
+        options = self._writing.onto(base, self._options)
+        unmet = self._writing.native.optional("unmet_features")(self._path) or ()
+        return options._replace(if_version=None) if "conditional_write" in unmet else options
 
     def flush(self) -> None:
         if self._synced is None:

@@ -20,7 +20,7 @@ from modfs.toolkit.retry import Patience, is_cancelled
 _MAY_ASK_NOBODY = {
     *("locate", "folds_names", "is_cached_view", "part_sizes", "flush_caches", "close"),
     *("open_writer", "write_chunk", "flush_writer", "prepare_writer", "abort_writer"),
-    *("close_reader", "close_region", "abort_upload"),
+    *("close_reader", "close_region", "abort_upload", "unmet_features"),
 }
 """Their success is no sign of life."""
 _BATCHES = {"read_files", "write_files"}

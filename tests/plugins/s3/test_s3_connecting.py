@@ -89,10 +89,10 @@ def test_bad_credentials_are_named_with_the_cure(connect, minio, root, options, 
 
 
 def test_a_refused_head_is_explained_by_a_get(backend, proxy):
-    proxy.inject("403", times=2)
+    proxy.inject("403", times=3)
     with pytest.raises(PermissionError, match="AccessDenied"):
         backend.stat("a")
-    assert proxy.operations() == ["HeadObject", "GetObject"]
+    assert proxy.operations() == ["HeadObject", "HeadObject", "GetObject"]
 
 
 def test_a_public_bucket_needs_no_keys(connect, proxy, minio, bucket, root):

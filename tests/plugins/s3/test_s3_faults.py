@@ -81,6 +81,7 @@ def test_a_vanished_upload_is_not_taken_for_a_completed_one(backend, minio, buck
 @pytest.mark.parametrize("data", [SMALL, LARGE], ids=["small", "large"])
 def test_a_conditional_write_recognises_its_own_first_attempt(fs, root, proxy, minio, bucket, data):
     publishing = "PutObject" if data is SMALL else "CompleteMultipartUpload"
+    fs.capabilities(root)  # The trial of conditions is not to meet the faults.
     proxy.inject("lost_reply", publishing)
     write(fs, f"{root}/a", data, exclusive=True)
     proxy.inject("lost_reply", publishing)
@@ -92,6 +93,7 @@ def test_a_conditional_write_recognises_its_own_first_attempt(fs, root, proxy, m
 def test_a_rival_with_the_same_bytes_is_not_taken_for_a_first_attempt(
     fs, root, proxy, minio, bucket
 ):
+    fs.capabilities(root)
     proxy.inject(lambda _: minio.put(bucket, "a", SMALL), "PutObject")
     with pytest.raises(FileExistsError):
         write(fs, f"{root}/a", SMALL, exclusive=True)
@@ -120,6 +122,7 @@ def test_a_conditional_write_does_not_bring_back_a_removed_object(fs, root, mini
 
 
 def test_a_conflict_between_conditional_writes_is_retried(fs, root, proxy, minio, bucket):
+    fs.capabilities(root)
     proxy.inject(lambda _: error_reply(409, "ConditionalRequestConflict"), "PutObject")
     write(fs, f"{root}/a", SMALL, exclusive=True)
     assert minio.get(bucket, "a") == SMALL
@@ -240,14 +243,20 @@ def test_a_refusal_for_another_reason_does_not_switch_checksums_off(backend, pro
     assert "x-amz-checksum-crc32" in proxy.requests[-1].headers
 
 
-def test_a_store_without_conditions_never_pretends(connect, fs, root, proxy, minio, bucket):
+@pytest.mark.parametrize("conditions", ["ignored", "refused"])
+def test_a_store_without_conditions_never_pretends(
+    connect, fs, root, proxy, minio, bucket, conditions
+):
     minio.put(bucket, "a", b"old")
-    proxy.vendor = Vendor(conditions="ignored")
-    with pytest.raises(FileExistsError):
-        write(fs, f"{root}/a", b"new", exclusive=True)
-    proxy.vendor = Vendor(conditions="refused")
-    with pytest.raises(UnsupportedOperationError, match="conditional_writes"):
-        write(fs, f"{root}/b", b"new", exclusive=True)
+    proxy.vendor = Vendor(conditions=conditions)
+    for options in (
+        {"exclusive": True},
+        {"append": True},
+        {"if_version": fs.stat(f"{root}/a").version},
+    ):
+        with pytest.raises(UnsupportedOperationError, match="conditional_writes"):
+            write(fs, f"{root}/a", b"new", **options)
+    assert fs.capabilities(root).guarantees["compare_and_swap"].startswith("no")
     configured = connect(proxy.options, conditional_writes=False)
     with pytest.raises(UnsupportedOperationError):
         write(configured, f"{root}/b", b"new", exclusive=True)

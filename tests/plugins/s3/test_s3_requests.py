@@ -200,6 +200,7 @@ def test_a_source_that_fails_or_ends_early_changes_nothing(backend, minio, bucke
 def test_attributes_are_stored_in_the_documented_headers(backend, minio, bucket, mtime_ns, text):
     headers = (("cache-control", "no-cache"), ("content-type", "text/x-mine"))
     attributes = Attributes(mtime_ns, 0o755, headers, (("empty", ""), ("owner", "a  b")))
+    put(backend, "first", b"")  # It shows that ETags are MD5s, so no digest needs storing.
     put(backend, "a.txt", b"content", attributes=attributes)
     assert backend.stat("a.txt").attributes == attributes
     stored = minio.client.head_object(Bucket=bucket, Key="a.txt")["Metadata"]
