@@ -24,14 +24,18 @@ _STATUS_CODES = {
     401: errno.EACCES,
     403: errno.EACCES,
     404: errno.ENOENT,
+    407: errno.EACCES,
+    410: errno.ENOENT,
     413: errno.EFBIG,
+    414: errno.ENAMETOOLONG,
+    451: errno.EACCES,
 }
 
 
 def status_error(status: int, message: str) -> OSError:
     """Give the error for an HTTP status."""
     error = os_error(_STATUS_CODES.get(status, errno.EIO), message)
-    if status in (408, 429, 500, 502, 503, 504):
+    if status in (408, 425, 429, 500, 502, 503, 504):
         return retryable(error, throttled=status in (429, 503))
     return error
 

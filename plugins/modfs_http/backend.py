@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from modfs.plugin import Backend, ConfigError, Entry, InvalidURIError, Reader, Secret
+from modfs.toolkit.curl import Stream
 from modfs_http.client import Client
 from modfs_http.entries import Stamp, content_range, describe, pins_version
 from modfs_http.failures import status_error
 from modfs_http.ranges import RangedFile
 from modfs_http.streams import StreamedFile
-from modfs_http.transport import Response
 from modfs_http.urls import Site, parse_authority
 
 _Value = TypeVar("_Value")
@@ -85,7 +85,7 @@ class HttpBackend(Backend):
     def close(self) -> None:
         self._client.close()
 
-    def _probe(self, path: str) -> tuple[str, Response]:
+    def _probe(self, path: str) -> tuple[str, Stream]:
         """Ask for the first byte. A URL that is signed for GET refuses HEAD.
 
         The reply is either a range that tells the file's size, or the whole file.
@@ -102,14 +102,14 @@ class HttpBackend(Backend):
             raise _refusal(path, status)
         return final_url, self._get_whole(path)
 
-    def _get_whole(self, path: str) -> Response:
+    def _get_whole(self, path: str) -> Stream:
         _, response = self._client.get(self._site.url(path))
         if response.status not in (200, 203):
             response.close()
             raise _refusal(path, response.status)
         return response
 
-    def _stream(self, path: str, response: Response) -> StreamedFile:
+    def _stream(self, path: str, response: Stream) -> StreamedFile:
         return StreamedFile(self._client, self._site.url(path), response, self._confirm_end)
 
 

@@ -12,7 +12,7 @@ import certifi
 import pycurl
 
 from modfs.plugin import ConfigError, os_error
-from modfs_http.transport import Pool, Response
+from modfs.toolkit.curl import Pool, Request, Stream
 from modfs_http.urls import Site, redirected, request_target
 
 MOST_REDIRECTS = 20
@@ -38,16 +38,16 @@ class Client:
         self._netrc = netrc
         self._allow_downgrade = allow_downgrade
         self._timeout = timeout
-        self._ca_bundle = _find_ca_bundle(ca_bundle)
-        self._pool = Pool()
+        bundle = os.fsencode(_find_ca_bundle(ca_bundle))
+        self._pool = Pool([(pycurl.CAINFO, bundle), (pycurl.PROXY_CAINFO, bundle)])
         self._has_answered = False
 
-    def get(self, url: str, span: tuple[int, int] | None = None) -> tuple[str, Response]:
+    def get(self, url: str, span: tuple[int, int] | None = None) -> tuple[str, Stream]:
         """Give the last URL and reply, whatever its status. `span` is the first and last byte."""
         site = Site.of(url)
         cookies: list[str] = []
         for _ in range(MOST_REDIRECTS + 1):
-            response = self._send(self._options(site, url, span, cookies))
+            response = self._send(*self._request(site, url, span, cookies))
             location = response.headers.get("location")
             if response.status not in _REDIRECTS or not location:
                 return url, response
@@ -66,9 +66,9 @@ class Client:
     def close(self) -> None:
         self._pool.close()
 
-    def _send(self, options: list[tuple[int, Any]]) -> Response:
+    def _send(self, request: Request, options: list[tuple[int, Any]]) -> Stream:
         try:
-            response = Response(self._pool, options, self._timeout)
+            response = self._pool.stream(request, self._timeout, options)
         except TimeoutError as error:
             if self._has_answered:
                 raise
@@ -77,25 +77,16 @@ class Client:
         self._has_answered = True
         return response
 
-    def _options(
+    def _request(
         self, site: Site, url: str, span: tuple[int, int] | None, cookies: list[str]
-    ) -> list[tuple[int, Any]]:
+    ) -> tuple[Request, list[tuple[int, Any]]]:
         trusted = self._site.shares_credentials_with(site)
-        headers = {"user-agent": "modfs", **(self._private_headers if trusted else {})}
+        headers = {"accept": "*/*", **(self._private_headers if trusted else {})}
         # Offsets count the stored bytes, so the server must not compress them on the way.
         headers["accept-encoding"] = "identity"
         if span is not None:
             headers["range"] = f"bytes={span[0]}-{span[1]}"
-        lines = [f"{name.title()}: {value}".encode() for name, value in headers.items()]
         options: list[tuple[int, Any]] = [
-            (pycurl.URL, url),
-            (pycurl.PATH_AS_IS, 1),
-            (pycurl.HTTPHEADER, lines),
-            (pycurl.NOSIGNAL, 1),
-            (pycurl.TCP_KEEPALIVE, 1),
-            (pycurl.BUFFERSIZE, 2**18),
-            (pycurl.CAINFO, os.fsencode(self._ca_bundle)),
-            (pycurl.PROXY_CAINFO, os.fsencode(self._ca_bundle)),
             (pycurl.COOKIEFILE, ""),
             *((pycurl.COOKIELIST, cookie.encode()) for cookie in cookies),
         ]
@@ -104,7 +95,7 @@ class Client:
             options.append((pycurl.REQUEST_TARGET, request_target(url)))
         if trusted and self._netrc:
             options.append((pycurl.NETRC, pycurl.NETRC_OPTIONAL))
-        return options
+        return Request("GET", url, {name.title(): it for name, it in headers.items()}), options
 
 
 def _find_ca_bundle(configured: Path | None) -> str:

@@ -9,7 +9,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
 
 from modfs.plugin import UNKNOWN_SIZE, Attributes, Checksum, Entry
-from modfs_http.transport import Response
+from modfs.toolkit.curl import Stream
 
 _KEPT_HEADERS = ("content-disposition", "content-encoding", "content-language", "content-type")
 _CONTENT_RANGE = re.compile(r"bytes[ =]?(\d{1,19})-(\d{1,19})/(\d{1,19})", re.IGNORECASE)
@@ -24,7 +24,7 @@ class Stamp(NamedTuple):
     modified: int | None
 
     @classmethod
-    def of(cls, response: Response) -> Stamp:
+    def of(cls, response: Stream) -> Stamp:
         if response.status == 206:
             span = content_range(response)
             size = span[2] if span else None
@@ -50,13 +50,13 @@ class Stamp(NamedTuple):
         return (_opaque(self.etag), self.modified) == (_opaque(other.etag), other.modified)
 
 
-def content_range(response: Response) -> tuple[int, int, int] | None:
+def content_range(response: Stream) -> tuple[int, int, int] | None:
     """Give the first byte, the last byte and the file's size, if the reply tells all three."""
     match = _CONTENT_RANGE.fullmatch(response.headers.get("content-range", ""))
     return (int(match[1]), int(match[2]), int(match[3])) if match else None
 
 
-def pins_version(response: Response) -> bool:
+def pins_version(response: Stream) -> bool:
     """Say whether a later change would show in the stamp (RFC 9110, sections 8.8.1 and 8.8.2.2)."""
     stamp = Stamp.of(response)
     now = _seconds(response.headers.get("date"))
@@ -65,7 +65,7 @@ def pins_version(response: Response) -> bool:
     return stamp.modified is not None and now is not None and now - stamp.modified > 1
 
 
-def describe(path: str, response: Response) -> Entry:
+def describe(path: str, response: Stream) -> Entry:
     stamp = Stamp.of(response)
     headers = response.headers
     mtime_ns = None if stamp.modified is None else stamp.modified * 10**9

@@ -6,10 +6,10 @@ import errno
 from contextlib import closing
 
 from modfs.plugin import SourceChangedError, os_error
+from modfs.toolkit.curl import Stream
 from modfs_http.client import Client
 from modfs_http.entries import Stamp, content_range
 from modfs_http.failures import cut_short, status_error
-from modfs_http.transport import Response
 
 _SKIPPED_AT_ONCE = 2**20
 
@@ -33,7 +33,7 @@ class RangedFile:
     def close(self) -> None:
         """Nothing stays open between reads."""
 
-    def _request(self, span: tuple[int, int]) -> Response:
+    def _request(self, span: tuple[int, int]) -> Stream:
         if self._final_url != self._url:
             _, response = self._client.get(self._final_url, span)
             if not 400 <= response.status < 429:
@@ -42,7 +42,7 @@ class RangedFile:
         self._final_url, response = self._client.get(self._url, span)
         return response
 
-    def _take(self, response: Response, offset: int, end: int) -> bytes:
+    def _take(self, response: Stream, offset: int, end: int) -> bytes:
         if response.status in (404, 410, 416):
             raise SourceChangedError
         if response.status not in (200, 206):
@@ -62,7 +62,7 @@ class RangedFile:
         return _read_exactly(response, min(end, last + 1) - offset)
 
 
-def _read_exactly(response: Response, length: int) -> bytes:
+def _read_exactly(response: Stream, length: int) -> bytes:
     data = response.read(length)
     if len(data) < length:
         raise cut_short()

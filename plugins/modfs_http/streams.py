@@ -8,10 +8,10 @@ import zlib
 from typing import IO
 
 from modfs.plugin import UNKNOWN_SIZE, SourceChangedError
+from modfs.toolkit.curl import Stream
 from modfs_http.client import Client
 from modfs_http.entries import Stamp
 from modfs_http.failures import cut_short, status_error
-from modfs_http.transport import Response
 
 KEPT_IN_MEMORY = 8 * 2**20
 _CHUNK_SIZE = 2**20
@@ -24,13 +24,13 @@ class StreamedFile:
     Its start must then equal all that was received before.
     """
 
-    def __init__(self, client: Client, url: str, response: Response, confirm_end: bool) -> None:
+    def __init__(self, client: Client, url: str, response: Stream, confirm_end: bool) -> None:
         self._client = client
         self._url = url
         self._stamp = Stamp.of(response)
         self._confirm_end = confirm_end
         self._lock = threading.Lock()
-        self._response: Response | None = response
+        self._response: Stream | None = response
         self._received = 0
         self._crc32 = 0
         self._ended = False
@@ -110,7 +110,7 @@ class StreamedFile:
             )
         return self._accept(data)
 
-    def _fetch_again(self, *, keep: bool) -> Response:
+    def _fetch_again(self, *, keep: bool) -> Stream:
         spool = _new_spool() if keep else None
         try:
             response = self._request()
@@ -125,7 +125,7 @@ class StreamedFile:
         self._kept = spool or self._kept
         return response
 
-    def _request(self) -> Response:
+    def _request(self) -> Stream:
         self._hang_up()
         _, self._response = self._client.get(self._url)
         if self._response.status in (404, 410):
@@ -134,7 +134,7 @@ class StreamedFile:
             raise status_error(self._response.status)
         return self._response
 
-    def _pass_received(self, response: Response, spool: IO[bytes] | None) -> bool:
+    def _pass_received(self, response: Stream, spool: IO[bytes] | None) -> bool:
         """Read up to where the earlier reply got, and say whether the bytes were the same."""
         crc32, remaining = 0, self._received
         while remaining:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
 from modfs.plugin import marks, os_error
+from modfs.toolkit.curl import Response
 from modfs_s3.addressing import is_aws, is_directory_bucket, is_ordinary
 from modfs_s3.errors import explain, is_error_document, refusal_in
 from modfs_s3.headers import OptionHeaders
@@ -17,7 +18,7 @@ from modfs_s3.metadata import has_opaque_etag
 from modfs_s3.names import Names, check_key, is_odd
 from modfs_s3.settings import Settings
 from modfs_s3.traits import Traits
-from modfs_s3.transport import Request, Response, Transport
+from modfs_s3.transport import Request, Transport
 
 if TYPE_CHECKING:
     from modfs_s3.direct import DirectTransport

@@ -11,13 +11,13 @@ from modfs.plugin import (
     WriteOptions,
     temporary_name,
 )
+from modfs.toolkit.curl import Response
 from modfs.toolkit.objects import is_guarded, lost_race
 from modfs_s3.bucket import Bucket
 from modfs_s3.errors import refusal_in
 from modfs_s3.metadata import WRITE_ID_HEADER, entry_from, size_from, version_of
 from modfs_s3.names import plain_parent
 from modfs_s3.scratch import scratch_object
-from modfs_s3.transport import Response
 
 _SHARED_SCRATCH = temporary_name("0" * 16)
 """One name for all, so that credentials that may not delete leave one object and no more."""

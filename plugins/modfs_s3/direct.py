@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 import os
 import re
-import resource
-import threading
 import time
-import weakref
 from collections.abc import Mapping, Sequence
 
 import pycurl
 
+from modfs.toolkit import curl
+from modfs.toolkit.curl import Response
 from modfs_s3.addressing import Address, address_of
-from modfs_s3.batches import Bundle
-from modfs_s3.connection import Connection
 from modfs_s3.credentials import key_source
-from modfs_s3.settings import REGION_NAME, Settings
+from modfs_s3.settings import REGION_NAME, Settings, proxy_for
 from modfs_s3.signing import Signer, payload_hash
-from modfs_s3.transport import METHODS, Request, Response, quote_key
+from modfs_s3.transport import METHODS, Request, peer, quote_key
 
 _TOLERATED_SKEW_SECONDS = 240
 _MISDIRECTED = frozenset({301, 302, 307, 400})
@@ -34,11 +31,7 @@ class DirectTransport:
         self._signer: Signer | None = None
         self._clock_offset = 0.0
         self._region_is_right = False
-        self._idle: list[Connection] = []
-        self._idle_bundles: list[Bundle] = []
-        # Holding the busy ones too keeps a forked child from finalising them.
-        self._connections: set[Connection | Bundle] = set()
-        _neighbours.add(self)
+        self._pools: dict[Address, curl.Pool] = {}
 
     def send(self, request: Request, patience: float) -> Response:
         """Send once, and again for each of the region and the clock that proves to be wrong."""
@@ -61,23 +54,8 @@ class DirectTransport:
         self, requests: Sequence[Request], patience: float
     ) -> Sequence[Response | None]:
         address, now = self._address, time.time() + self._clock_offset
-        prepared = [(request, *self.prepare(request, address, now)) for request in requests]
-        try:
-            bundle = self._idle_bundles.pop()
-        except IndexError:
-            _neighbours.make_room_for(self)
-            try:
-                bundle = Bundle(self._settings)
-            except pycurl.error:  # No descriptor is free. Single requests wait, or say so.
-                return [None] * len(requests)
-            self._connections.add(bundle)
-        try:
-            responses = bundle.exchange(prepared, address, patience)
-        except BaseException:
-            self._discard(bundle)
-            raise
-        self._idle_bundles.append(bundle)
-        return responses
+        signed = [self._signed(request, address, now) for request in requests]
+        return self._pool(address).send_many(signed, patience)
 
     def prepare(
         self, request: Request, address: Address, now: float
@@ -98,38 +76,24 @@ class DirectTransport:
         url = address.origin + path
         return (f"{url}?{request.query}" if request.query else url), headers
 
-    @property
-    def descriptors(self) -> int:
-        return sum(connection.descriptors for connection in self._connections.copy())
-
     def close(self) -> None:
-        """Close the idle connections. Other threads may be using the transport meanwhile."""
-        for idle in (self._idle, self._idle_bundles):
-            with contextlib.suppress(IndexError):
-                while True:
-                    self._discard(idle.pop())
+        for pool in list(self._pools.values()):
+            pool.close()
 
     def _exchange(
         self, request: Request, address: Address, offset: float, patience: float
     ) -> Response:
-        url, headers = self.prepare(request, address, time.time() + offset)
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            _neighbours.make_room_for(self)
-            connection = Connection(self._settings)
-            self._connections.add(connection)
-        try:
-            response = connection.exchange(request, address, url, headers, patience)
-        except BaseException:
-            self._discard(connection)
-            raise
-        self._idle.append(connection)
-        return response
+        signed = self._signed(request, address, time.time() + offset)
+        return self._pool(address).send(signed, patience)
 
-    def _discard(self, connection: Connection | Bundle) -> None:
-        self._connections.discard(connection)
-        connection.close()
+    def _signed(self, request: Request, address: Address, now: float) -> curl.Request:
+        url, headers = self.prepare(request, address, now)
+        return curl.Request(METHODS[request.operation], url, headers, request.body, request.into)
+
+    def _pool(self, address: Address) -> curl.Pool:
+        return self._pools.get(address) or self._pools.setdefault(
+            address, curl.Pool(_curl_options(address, self._settings), peer(address.host))
+        )
 
     def _correct_region(self, response: Response, used: Address, patience: float) -> bool:
         if response.status not in _MISDIRECTED:
@@ -165,32 +129,18 @@ def _region_in(response: Response) -> str | None:
     return response.headers.get("x-amz-bucket-region") or (in_body[1].decode() if in_body else None)
 
 
-class _Neighbours:
-    """The transports of this process. Each bucket has its own, but descriptors are shared."""
+def _curl_options(address: Address, settings: Settings) -> list[tuple[int, object]]:
+    proxy = proxy_for(address.origin) or ""
+    options: list[tuple[int, object]] = [
+        (pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1),
+        (pycurl.CONNECTTIMEOUT_MS, math.ceil(settings.connect_timeout * 1000)),
+        (pycurl.PROXY, os.fsencode(proxy)),
+        (pycurl.NOPROXY, ""),
+    ]
+    if address.origin.startswith("https") or proxy.startswith("https"):
+        import certifi
 
-    def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
-        self._lock = threading.Lock()
-        self._transports: weakref.WeakSet[DirectTransport] = weakref.WeakSet()
-
-    def add(self, transport: DirectTransport) -> None:
-        with self._lock:
-            self._transports.add(transport)
-
-    def make_room_for(self, growing: DirectTransport) -> None:
-        """Close the others' idle connections once all together hold too many descriptors."""
-        with self._lock:
-            transports = list(self._transports)
-        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        if len(transports) == 1 or limit == resource.RLIM_INFINITY:
-            return
-        if sum(transport.descriptors for transport in transports) > limit // 2:
-            for transport in transports:
-                if transport is not growing:
-                    transport.close()
-
-
-_neighbours = _Neighbours()
-os.register_at_fork(after_in_child=_neighbours.forget)  # The connections are the parent's.
+        # pycurl's wheels bring their own OpenSSL, which knows no system store.
+        bundle = os.fsencode(settings.ca_bundle or certifi.where())
+        options += [(pycurl.CAINFO, bundle), (pycurl.PROXY_CAINFO, bundle), (pycurl.CAPATH, None)]
+    return options

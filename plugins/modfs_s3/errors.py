@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from modfs.plugin import UnsupportedOperationError, os_error, retryable
-from modfs_s3.transport import Request, Response
+from modfs.toolkit.curl import Response
+from modfs_s3.transport import Request
 
 _CHECK_KEYS = "check the keys or the profile in use, and the endpoint"
 _RENEW_TOKEN = (errno.EACCES, "The session token has expired or is wrong; renew the credentials")

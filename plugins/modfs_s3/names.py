@@ -11,10 +11,11 @@ import re
 from collections.abc import Callable
 
 from modfs.plugin import os_error, temporary_name
+from modfs.toolkit.curl import Response
 from modfs_s3.documents import parse_listing
 from modfs_s3.headers import OptionHeaders
 from modfs_s3.scratch import Send, scratch_object
-from modfs_s3.transport import Request, Response, query_string
+from modfs_s3.transport import Request, query_string
 
 MAX_KEY_BYTES = 1024
 _MARKER = "ends in /"

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from typing import BinaryIO
 
 from modfs.toolkit import checksums
-from modfs_s3.transport import CHUNK_SIZE, Stream, source_ended_early
+from modfs_s3.transport import CHUNK_SIZE, Stream
 
 CRC32_HEADER = "x-amz-checksum-crc32"
 MD5_HEADER = "content-md5"
@@ -27,7 +27,9 @@ class Payload:
         """Those computed so far, in hexadecimal."""
         self._signed = signed
         if size <= CHUNK_SIZE or type(source) is io.BytesIO:
-            self.body = _read_exactly(source, size)
+            self.body = bytes(source.read(size))
+            if len(self.body) < size:
+                self.body += b"".join(iter(Stream(source, size - len(self.body)).read, b""))
         else:
             self.body = Stream(source, size)
 
@@ -68,13 +70,3 @@ def md5_text(data: bytes) -> str:
 
 def base64_of(hexadecimal: str) -> str:
     return b2a_base64(bytes.fromhex(hexadecimal), newline=False).decode()
-
-
-def _read_exactly(source: BinaryIO, size: int) -> bytes:
-    data = bytes(source.read(size))
-    while len(data) < size:
-        more = source.read(size - len(data))
-        if not more:
-            raise source_ended_early()
-        data += more
-    return data

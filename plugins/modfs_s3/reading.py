@@ -17,12 +17,13 @@ from modfs.plugin import (
     marks,
     os_error,
 )
+from modfs.toolkit.curl import Response
 from modfs_s3.bucket import Bucket
 from modfs_s3.documents import parse_listing
 from modfs_s3.errors import malformed, refusal_in, unless_refused
 from modfs_s3.metadata import entry_from, size_from, version_of
 from modfs_s3.names import MAX_KEY_BYTES, altered, check_key, is_odd
-from modfs_s3.transport import Request, Response, query_string
+from modfs_s3.transport import Request, query_string
 
 _MAX_PAGE = 1000
 _MAX_PARTS = 10_000

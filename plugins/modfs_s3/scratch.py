@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 
+from modfs.toolkit.curl import Response
 from modfs_s3.headers import OptionHeaders
 from modfs_s3.payloads import MD5_HEADER, md5_text
-from modfs_s3.transport import Request, Response, query_string
+from modfs_s3.transport import Request, query_string
 
 Send = Callable[[Request], Response]
 Put = Callable[[Mapping[str, str]], Response]

@@ -28,20 +28,12 @@ from botocore import exceptions, loaders, xform_name
 from botocore.parsers import ResponseParserError
 
 from modfs.plugin import ConfigError, os_error
+from modfs.toolkit.curl import Response
 from modfs_s3 import credentials
 from modfs_s3.errors import malformed
 from modfs_s3.payloads import CRC32_HEADER, MD5_HEADER
 from modfs_s3.settings import Settings
-from modfs_s3.transport import (
-    CHUNK_SIZE,
-    Request,
-    Response,
-    Stream,
-    interrupted,
-    timed_out,
-    unreachable,
-    untrusted,
-)
+from modfs_s3.transport import CHUNK_SIZE, Request, Stream, peer
 
 _Result = TypeVar("_Result")
 
@@ -295,13 +287,13 @@ def _translate(error: Exception, host: str, *, sent: bool) -> Exception:
     if not sent:
         return credentials.unobtainable(error)
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return untrusted(host, str(getattr(cause, "certificate_error", cause)))
+        return peer(host).untrusted(str(getattr(cause, "certificate_error", cause)))
     if isinstance(cause, TimeoutError):
-        return timed_out(host)
+        return peer(host).timed_out()
     if isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError):
-        return unreachable(host, "the connection failed")
+        return peer(host).unreachable("the connection failed")
     if isinstance(error, exceptions.BotoCoreError | aiohttp.ClientError | OSError):
-        return interrupted(host, type(cause).__name__)
+        return peer(host).interrupted(type(cause).__name__)
     if isinstance(error, ResponseParserError):
         return malformed("its XML is broken")
     return os_error(errno.EIO, f"botocore failed with {type(error).__name__}")

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import errno
 import re
 from collections.abc import Mapping
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
-from modfs.plugin import os_error, retryable
+from modfs.toolkit import curl
 
 METHODS = {
     "AbortMultipartUpload": "DELETE",
@@ -32,36 +31,9 @@ CHUNK_SIZE = 2**20
 _NEEDS_NO_QUOTING = re.compile(r"[A-Za-z0-9_.~/-]*").fullmatch
 
 
-class Stream:
-    """A body that is read from its source while it is sent."""
-
-    def __init__(self, source: BinaryIO, size: int) -> None:
-        self._source = source
-        self._start = source.tell()
-        self._size = self._left = size
-        self.sha256: str | None = None
-        self.failure: BaseException | None = None
-        """What the source raised, which HTTP libraries would hide behind an error of their own."""
-
-    def __len__(self) -> int:
-        return self._size
-
-    def rewind(self) -> None:
-        self._source.seek(self._start)
-        self._left = self._size
-
-    def read(self, limit: int = CHUNK_SIZE) -> bytes:
-        if not self._left:
-            return b""
-        try:
-            chunk = self._source.read(min(limit, self._left))
-            if not chunk:
-                raise source_ended_early()
-        except BaseException as error:
-            self.failure = error
-            raise
-        self._left -= len(chunk)
-        return chunk
+class Stream(curl.Body):
+    sha256: str | None = None
+    """The hash by which it is signed, if it is."""
 
 
 class Request(NamedTuple):
@@ -79,21 +51,10 @@ class Request(NamedTuple):
     """Takes the body of a successful reply, in place of `Response.body`."""
 
 
-class Response(NamedTuple):
-    """The store's whole reply, whatever its status."""
-
-    status: int
-    headers: Mapping[str, str]
-    """Named in lower case."""
-    body: bytes
-    received: int = 0
-    """The bytes meant for `Request.into`. If they exceed it, the reply was abandoned there."""
-
-
 class Transport(Protocol):
     """Addresses, signs and sends requests, from any number of threads."""
 
-    def send(self, request: Request, patience: float) -> Response:
+    def send(self, request: Request, patience: float) -> curl.Response:
         """Give the whole reply, or raise `OSError`. `patience` is in seconds of silence."""
 
     def close(self) -> None:
@@ -110,23 +71,5 @@ def query_string(parameters: Mapping[str, str | int]) -> str:
     return "&".join(f"{name}={quote(str(value), safe='')}" for name, value in pairs)
 
 
-def source_ended_early() -> OSError:
-    return os_error(errno.EIO, "The source ended before its stated size")
-
-
-def unreachable(host: str, cause: str, code: int = errno.ECONNREFUSED) -> OSError:
-    cure = "check endpoint_url, the proxy settings and the network"
-    return retryable(os_error(code, f"Cannot reach {host} ({cause}); {cure}"))
-
-
-def timed_out(host: str) -> OSError:
-    return unreachable(host, "no answer in time", errno.ETIMEDOUT)
-
-
-def interrupted(host: str, cause: str) -> OSError:
-    return retryable(os_error(errno.ECONNRESET, f"The connection to {host} broke ({cause})"))
-
-
-def untrusted(host: str, cause: str) -> OSError:
-    cure = "if it has a private authority, name that certificate in ca_bundle or AWS_CA_BUNDLE"
-    return os_error(errno.EPROTO, f"Cannot verify the TLS certificate of {host} ({cause}); {cure}")
+def peer(host: str) -> curl.Peer:
+    return curl.Peer(host, "endpoint_url", "ca_bundle or AWS_CA_BUNDLE")

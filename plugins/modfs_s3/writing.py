@@ -18,6 +18,7 @@ from modfs.plugin import (
     marks,
     os_error,
 )
+from modfs.toolkit.curl import Response
 from modfs.toolkit.objects import is_guarded
 from modfs_s3.amending import creation_headers
 from modfs_s3.bucket import Bucket
@@ -26,7 +27,7 @@ from modfs_s3.documents import crc32_in, parse
 from modfs_s3.errors import malformed, refusal_in, unless_refused
 from modfs_s3.metadata import MD5_METADATA, entry_from, etag_checksums, size_from, version_of
 from modfs_s3.payloads import CRC32_HEADER, Payload, base64_of
-from modfs_s3.transport import Request, Response, quote_key
+from modfs_s3.transport import Request, quote_key
 
 MAX_REQUEST_BYTES = 5 * 2**30
 

@@ -18,8 +18,8 @@ import modfs_s3.bucket
 import modfs_s3.direct
 from modfs import ConfigError, InvalidURIError
 from modfs.plugin import WriteOptions
+from modfs.toolkit.curl import Pool, Response
 from modfs_s3 import S3Backend
-from modfs_s3.transport import Response
 from tests.support.fault_proxy import FaultProxy, Reply
 from tests.support.s3_servers import ACCESS_KEY_ID, SECRET_ACCESS_KEY
 
@@ -315,20 +315,16 @@ def test_special_buckets_go_through_botocore(connect, proxy, monkeypatch, name, 
 def test_a_redirect_by_aws_changes_the_host_once_and_only_to_a_region(monkeypatch):
     urls, regions = [], ["eu-west-1", None, None, "evil.test/"]
 
-    class ScriptedConnection:
-        def __init__(self, _settings):
-            pass
+    def send(_pool, request, _patience):
+        urls.append(request.url)
+        region = regions.pop(0)
+        return (
+            Response(301, {"x-amz-bucket-region": region}, b"")
+            if region
+            else Response(204, {}, b"")
+        )
 
-        def exchange(self, _request, _address, url, *_):
-            urls.append(url)
-            region = regions.pop(0)
-            return (
-                Response(301, {"x-amz-bucket-region": region}, b"")
-                if region
-                else Response(204, {}, b"")
-            )
-
-    monkeypatch.setattr(modfs_s3.direct, "Connection", ScriptedConnection)
+    monkeypatch.setattr(Pool, "send", send)
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     backend = S3Backend("bucket", anonymous=True)
     backend.delete("a")

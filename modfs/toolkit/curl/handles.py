@@ -1,132 +1,107 @@
-"""One libcurl handle with its kept-alive connection, serving one request at a time.
+"""libcurl's handles with their kept-alive connections. One thread uses each at a time.
 
 Options stay on the handle between requests, and only those that differ are set again.
 """
 
 from __future__ import annotations
 
-import errno
 import io
 import math
-import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import cast
 
 import pycurl
 
-from modfs.plugin import os_error, retryable
-from modfs_s3.addressing import Address
-from modfs_s3.settings import Settings, proxy_for
-from modfs_s3.transport import (
-    METHODS,
-    Request,
-    Response,
-    Stream,
-    interrupted,
-    timed_out,
-    unreachable,
-    untrusted,
-)
+from modfs.toolkit.curl.errors import Peer
+from modfs.toolkit.curl.messages import Body, Options, Request, Response, parse_head
 
-WAKING_DESCRIPTORS = 2
+_WAKING_DESCRIPTORS = 2
 """What libcurl opens beside the sockets, for each handle or bundle that it drives."""
 _BUFFER_SIZE = 256 * 2**10
 _COARSE_SECONDS = 10
-_UNREACHABLE = {
-    pycurl.E_COULDNT_CONNECT: ("the connection failed", errno.ECONNREFUSED),
-    pycurl.E_COULDNT_RESOLVE_HOST: ("unknown host", errno.EHOSTUNREACH),
-    pycurl.E_COULDNT_RESOLVE_PROXY: ("unknown proxy host", errno.EHOSTUNREACH),
-    pycurl.E_SSL_CONNECT_ERROR: ("the TLS handshake failed", errno.ECONNABORTED),
-}
-_UNTRUSTED = frozenset({pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE})
-_MISCONFIGURED = frozenset({pycurl.E_UNSUPPORTED_PROTOCOL, pycurl.E_URL_MALFORMAT})
+# `select` cannot watch a descriptor above 1023, so such a socket is served at intervals.
+_SHORTEST_WAIT_SECONDS = 0.001
+_LONGEST_WAIT_SECONDS = 0.02
 
 
-class Connection:
-    descriptors = 1 + WAKING_DESCRIPTORS
+class Handle:
+    """Serves one request at a time."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._header_lines: list[bytes] = []
-        self._address: Address | None = None
-        self._method = ""
-        self._patience = 0.0
-        self._watched = False
-        self._body: bytes | Stream | None = None
+    descriptors = 1 + _WAKING_DESCRIPTORS
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.header_lines: list[bytes] = []
+        self._body: bytes | Body | None = None
         self._content = io.BytesIO()
         self._filler: _Filler | None = None
-        self.curl = curl = pycurl.Curl()
+        self.curl = pycurl.Curl()
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the options of the last request, and keep the connection."""
+        self._method, self._patience, self._watched = "", 0.0, False
+        curl = self.curl
+        curl.reset()
         curl.setopt(pycurl.NOSIGNAL, 1)
         curl.setopt(pycurl.PATH_AS_IS, 1)
-        curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
         curl.setopt(pycurl.HTTP_CONTENT_DECODING, 0)
         curl.setopt(pycurl.TCP_KEEPALIVE, 1)
         curl.setopt(pycurl.USERAGENT, "modfs")
         curl.setopt(pycurl.BUFFERSIZE, _BUFFER_SIZE)
         curl.setopt(pycurl.UPLOAD_BUFFERSIZE, _BUFFER_SIZE)
-        curl.setopt(pycurl.CONNECTTIMEOUT_MS, math.ceil(settings.connect_timeout * 1000))
         curl.setopt(pycurl.LOW_SPEED_LIMIT, 1)
-        curl.setopt(pycurl.HEADERFUNCTION, self._header_lines.append)
+        curl.setopt(pycurl.HEADERFUNCTION, self.header_lines.append)
+        for option, value in self._options:
+            if value is None:
+                curl.unsetopt(option)
+            else:
+                curl.setopt(option, value)
 
-    def exchange(
-        self,
-        request: Request,
-        address: Address,
-        url: str,
-        headers: Mapping[str, str],
-        patience: float,
-    ) -> Response:
-        """Send a request. If this raises, the connection must be closed."""
-        self.begin(request, address, url, headers, patience)
+    def exchange(self, request: Request, patience: float, peer: Peer) -> Response:
+        """Send a request. If this raises, the handle must be closed."""
+        self.begin(request, patience)
         try:
             self.curl.perform()
         except pycurl.error as error:
-            if isinstance(request.body, Stream) and request.body.failure:
+            if isinstance(request.body, Body) and request.body.failure:
                 raise request.body.failure from None
             if not (self._filler and self._filler.overflowed):
-                raise _translate(error, self.curl.getinfo(pycurl.OS_ERRNO), address.host) from None
+                code, detail = cast("tuple[int, str]", error.args)
+                raise peer.failure(code, detail, self.curl.getinfo(pycurl.OS_ERRNO)) from None
         return self.finish()
 
-    def begin(
-        self,
-        request: Request,
-        address: Address,
-        url: str,
-        headers: Mapping[str, str],
-        patience: float,
-    ) -> None:
-        curl, body = self.curl, request.body
-        if address is not self._address:
-            self._aim_at(address)
+    def begin(self, request: Request, patience: float) -> None:
+        """With a `patience` of 0, watching for silence is left to the caller."""
+        curl, (method, url, headers, body, _) = self.curl, request
         self._set_waiting(patience)
         curl.setopt(pycurl.URL, url)
         # libcurl drops "name:" together with its own header of that name, and sends "name;" empty.
         lines = [f"{name}: {value}" if value else f"{name};" for name, value in headers.items()]
         lines.append("accept:")
         if body is None:
-            self._set_method(METHODS[request.operation])
+            self._set_method(method)
         else:
-            self._set_body(METHODS[request.operation], body)
+            self._set_body(method, body)
             lines.append("expect:")
             if "content-type" not in headers:
                 lines.append("content-type:")
-        curl.setopt(pycurl.HTTPHEADER, lines)
-        self._header_lines.clear()
+        curl.setopt(pycurl.HTTPHEADER, [line.encode() for line in lines])
+        self.header_lines.clear()
         self._body = body
         self._content = content = io.BytesIO()
         self._filler = filler = (
-            None if request.into is None else _Filler(request.into, self._header_lines, content)
+            None if request.into is None else _Filler(request.into, self.header_lines, content)
         )
         curl.setopt(pycurl.WRITEFUNCTION, filler.write if filler else content.write)
 
     def finish(self) -> Response:
         content, filler, body = self._content, self._filler, self._body
         status = self.curl.getinfo(pycurl.RESPONSE_CODE)
-        response = Response(
-            status, _parse(self._header_lines), content.getvalue(), filler.size if filler else 0
-        )
+        headers = parse_head(self.header_lines, "utf-8")[1]
+        response = Response(status, headers, content.getvalue(), filler.size if filler else 0)
         # An idle handle must not keep the caller's buffers alive.
         content.close()
         if filler:
@@ -139,27 +114,13 @@ class Connection:
     def close(self) -> None:
         self.curl.close()
 
-    def _aim_at(self, address: Address) -> None:
-        proxy = proxy_for(address.origin) or ""
-        self.curl.setopt(pycurl.PROXY, os.fsencode(proxy))
-        self.curl.setopt(pycurl.NOPROXY, "")
-        if address.origin.startswith("https") or proxy.startswith("https"):
-            import certifi
-
-            # pycurl's wheels bring their own OpenSSL, which knows no system store.
-            bundle = os.fsencode(self._settings.ca_bundle or certifi.where())
-            self.curl.setopt(pycurl.CAINFO, bundle)
-            self.curl.setopt(pycurl.PROXY_CAINFO, bundle)
-            self.curl.unsetopt(pycurl.CAPATH)
-        self._address = address
-
     def _set_waiting(self, patience: float) -> None:
         if patience != self._patience:
             self.curl.setopt(pycurl.LOW_SPEED_TIME, math.ceil(patience))
             self._patience = patience
         # A Python callback costs too much for every request. But Ctrl-C is handled only while
         # Python code runs, and libcurl's own watch lags by its averaging of the speed.
-        watched = (
+        watched = patience > 0 and (
             patience < _COARSE_SECONDS or threading.get_ident() == threading.main_thread().ident
         )
         if watched:
@@ -175,11 +136,11 @@ class Connection:
             self.curl.setopt(pycurl.CUSTOMREQUEST, method)
             self._method = method
 
-    def _set_body(self, method: str, body: bytes | Stream) -> None:
+    def _set_body(self, method: str, body: bytes | Body) -> None:
         curl = self.curl
         if method != self._method:
             self._set_method(method)
-        if isinstance(body, Stream):
+        if isinstance(body, Body):
             body.rewind()
             curl.setopt(pycurl.UPLOAD, 1)
             curl.setopt(pycurl.INFILESIZE_LARGE, len(body))
@@ -187,8 +148,8 @@ class Connection:
         else:
             curl.setopt(pycurl.POSTFIELDS, body)
 
-    def _forget(self, body: bytes | Stream) -> None:
-        if isinstance(body, Stream):
+    def _forget(self, body: bytes | Body) -> None:
+        if isinstance(body, Body):
             self.curl.unsetopt(pycurl.READFUNCTION)
             self.curl.setopt(pycurl.UPLOAD, 0)
         else:
@@ -245,36 +206,57 @@ class _Watchdog:
         return False
 
 
-def _read_or_abort(body: Stream, limit: int) -> bytes | int:
+def _read_or_abort(body: Body, limit: int) -> bytes | int:
     try:
         return body.read(limit)
     except BaseException:
         return pycurl.READFUNC_ABORT
 
 
-def _parse(lines: list[bytes]) -> dict[str, str]:
-    """Give the last reply's headers. A proxy's reply or an interim one may come before."""
-    headers = {}
-    for line in b"".join(lines).decode(errors="replace").rpartition("\nHTTP/")[2].split("\n"):
-        name, colon, value = line.partition(":")
-        if colon:
-            headers[name.lower()] = value.strip()
-    return headers
+class Bundle:
+    """Handles that are driven together, which costs far less than a thread for each."""
 
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._handles: list[Handle] = []
+        self.multi = pycurl.CurlMulti()
+        self.uses = 0
 
-def _translate(error: pycurl.error, os_code: int, host: str) -> OSError:
-    code, detail = cast("tuple[int, str]", error.args)
-    if code in (pycurl.E_OPERATION_TIMEDOUT, pycurl.E_ABORTED_BY_CALLBACK):
-        return timed_out(host)
-    if os_code in (errno.EMFILE, errno.ENFILE):
-        return retryable(os_error(os_code))
-    if code == pycurl.E_OUT_OF_MEMORY:  # Also its word for lacking the waking descriptors.
-        return retryable(os_error(errno.EMFILE, "Too many open files, or too little memory"))
-    if code in _UNREACHABLE:
-        return unreachable(host, *_UNREACHABLE[code])
-    if code in _UNTRUSTED:
-        return untrusted(host, detail)
-    if code in _MISCONFIGURED:
-        cure = "check endpoint_url and the proxy settings"
-        return os_error(errno.EPROTO, f"Cannot speak HTTP with {host}; {cure}")
-    return interrupted(host, detail)
+    @property
+    def descriptors(self) -> int:
+        return len(self._handles) + _WAKING_DESCRIPTORS
+
+    def handles(self, count: int) -> list[Handle]:
+        while len(self._handles) < count:
+            self._handles.append(Handle(self._options))
+            # A redirected download keeps a connection to each of its hosts.
+            self.multi.setopt(pycurl.M_MAXCONNECTS, max(len(self._handles), 4))
+        return self._handles[:count]
+
+    def exchange(self, requests: Sequence[Request], patience: float) -> list[Response | None]:
+        """Give None for a request that got no whole reply. If this raises, close the bundle."""
+        multi, handles = self.multi, self.handles(len(requests))
+        for handle, request in zip(handles, requests, strict=True):
+            handle.begin(request, patience)
+            multi.add_handle(handle.curl)
+        started = time.monotonic()
+        while multi.perform()[1]:
+            self.wait(started)
+        answered = set(multi.info_read()[1])
+        for handle in handles:
+            multi.remove_handle(handle.curl)
+        responses = [(handle.curl, handle.finish()) for handle in handles]
+        return [response if curl in answered else None for curl, response in responses]
+
+    def wait(self, started: float) -> None:
+        """Wait a moment for any socket."""
+        now = time.monotonic()
+        if self.multi.select(_LONGEST_WAIT_SECONDS) <= 0:
+            # It returns at once if it can watch no socket. Look less often as time goes by.
+            wait = min(_SHORTEST_WAIT_SECONDS + (now - started) / 16, _LONGEST_WAIT_SECONDS)
+            time.sleep(max(now + wait - time.monotonic(), 0))
+
+    def close(self) -> None:
+        for handle in self._handles:
+            handle.close()
+        self.multi.close()
