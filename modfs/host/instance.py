@@ -64,7 +64,8 @@ class Instance:
 
     def close(self) -> None:
         if "close" in self._operations:
-            self.error_check.call("close", self.table["close"])()
+            table = self.error_check.wrap({"close": self.table["close"]})
+            self.retrying.wrap(table, self.backend.low_latency)["close"]()
 
     def _identify(self) -> str:
         import hashlib

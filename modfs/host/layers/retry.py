@@ -117,9 +117,11 @@ class Retrying:
             if self._left_behind is None or self._left_behind.done:
                 task.wait(threads.GRACE_SECONDS)
                 self._left_behind = None if task.done else task
-            if not task.done:
+            if task.done:
+                return task.outcome()
+            if OPERATIONS[name].changes:
                 raise os_error(errno.ECANCELED, "The store did not answer the clean-up in time")
-            return task.outcome()
+            return None  # Nothing is left in the store, and an error would hide the interruption.
 
         return clean_up
 
