@@ -23,7 +23,7 @@ from modfs.host.location import Location
 from modfs.host.support import Capabilities, guarantees_of
 from modfs.host.uri import URILike
 from modfs.plugin import UNKNOWN_SIZE, Backend, Entry, WriteOptions
-from modfs.storage import walk
+from modfs.storage import remove, verify, walk
 
 if TYPE_CHECKING:
     from modfs.host.layers.stats import CallRecord
@@ -142,7 +142,7 @@ class ModularFileSystem:
         """Give a whole file."""
         location = self.host.locate(uri)
         try:
-            return whole.read_verified(location)
+            return verify.read_file(location.mount, location.path)[1]
         except OSError as error:
             location.explain(error)
             raise
@@ -278,7 +278,7 @@ class ModularFileSystem:
     def rmtree(self, uri: URILike) -> None:
         """Remove a directory and all in it, never through a link. A bucket is only emptied."""
         location = self.host.locate(uri)
-        _call(location, lambda path: walk.rmtree(location))
+        _call(location, lambda path: remove.rmtree(location))
 
     def rename(self, src: URILike, dst: URILike) -> None:
         """Give a file or directory the name `dst`, on any scheme. A file there is replaced."""
@@ -355,6 +355,9 @@ def _call(location: Location, operation: Callable[[str], Any]) -> Any:
 
 @contextlib.contextmanager
 def _region(location: Location) -> Iterator[memoryview]:
+    if "open_region" not in location.mount.native:
+        yield memoryview(_call(location, functools.partial(verify.read_file, location.mount))[1])
+        return
     region = _call(location, location.mount.region.open_region)
     try:
         yield region

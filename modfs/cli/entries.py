@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from modfs.cli.text import quoted, utc_time
-from modfs.redaction import redact
 
 if TYPE_CHECKING:
     from modfs.plugin import Entry, TransferEvent
@@ -18,10 +17,10 @@ def entry_record(entry: Entry, path: str) -> dict[str, object]:
 
 def event_record(event: TransferEvent) -> dict[str, object]:
     names = ("action", "source", "target", "size", "reason", "dry_run")
-    return {**{name: getattr(event, name) for name in names}, "reason": redact(event.reason)}
+    return {name: getattr(event, name) for name in names}
 
 
 def event_line(event: TransferEvent) -> str:
     action = f"would {event.action}" if event.dry_run else event.action
     uris = " -> ".join(quoted(uri) for uri in (event.source, event.target) if uri)
-    return f"{action} {uris}" + (f"  ({redact(event.reason)})" if event.reason else "")
+    return f"{action} {uris}" + (f"  ({event.reason})" if event.reason else "")

@@ -123,7 +123,9 @@ class Reporter:
             self._print(self._session.output.record, _counts(report))
         self._print(self._session.output.flush)
         moved = report.copied or report.whole_directories
-        did_something = moved or report.skipped or report.deleted or report.failed > 1
+        did_something = (
+            moved or report.updated or report.skipped or report.deleted or report.failed > 1
+        )
         if not self._quiet and (did_something or not report.failed):
             self._session.say(self._summary(report))
         if self._lost_output and not self._lost_output.reader_left:
@@ -139,6 +141,8 @@ class Reporter:
             for count, word in (
                 (report.sources_kept, "of them still at the source"),
                 (report.unverified, "unverified"),
+                (report.updated, "updated"),
+                *((count, f"without their {name}") for name, count in report.not_kept.items()),
                 (report.skipped, "skipped"),
                 (report.deleted, "deleted"),
                 (report.failed, "failed"),
@@ -156,5 +160,5 @@ class Reporter:
 
 
 def _counts(report: Report) -> dict[str, int]:
-    names = ("copied", "skipped", "deleted", "failed", "bytes")
+    names = ("copied", "updated", "skipped", "deleted", "failed", "bytes")
     return {name: getattr(report, name) for name in names}

@@ -137,6 +137,6 @@ def _executor(
 ) -> contextlib.AbstractContextManager[Executor | None]:
     if not (processes or dask):
         return contextlib.nullcontext()
-    from modfs.cli import workers
+    from modfs.cli import executors
 
-    return workers.process_pool(processes) if processes else workers.dask_cluster(dask or "")
+    return executors.process_pool(processes) if processes else executors.dask_cluster(dask or "")

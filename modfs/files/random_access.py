@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from modfs.errors import SourceChangedError
@@ -13,6 +13,7 @@ from modfs.host.derived.reading import STREAM_CHUNK
 from modfs.host.host import Host
 from modfs.host.uri import URILike
 from modfs.plugin import UNKNOWN_SIZE, Entry, Reader
+from modfs.storage import verify
 
 MERGE_GAP = 32 * 2**10
 """Ranges this close are fetched together: the bytes between cost less than a request."""
@@ -86,6 +87,17 @@ class RandomAccessFile:
         return self._size
 
     def read_at(self, offset: int, length: int) -> bytes:
+        """Give a range. One that is the whole file is held against the stored checksum."""
+        if offset or not 0 <= self._size <= length or not self.entry.checksums:
+            return self.read_unchecked(offset, length)
+        try:
+            mount, entry = self.location.mount, self.entry
+            return verify.read_whole(mount, lambda: (entry, self.read_unchecked(0, length)))[1]
+        except OSError as error:
+            self.location.explain(error)
+            raise
+
+    def read_unchecked(self, offset: int, length: int) -> bytes:
         offset, length = _checked_range(offset, length)
         try:
             reader = self._open_reader()
@@ -96,14 +108,18 @@ class RandomAccessFile:
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
         """As `read_at`, filling a writable buffer and giving the number of bytes."""
+        view = memoryview(buffer).cast("B")
+        if not offset and 0 <= self._size <= len(view) and self.entry.checksums:
+            view[: self._size] = self.read_at(0, self._size)
+            return self._size
         count = done = self.read_some(offset, buffer)
         while self.is_pipe and count:
-            count = self.read_some(offset + done, memoryview(buffer).cast("B")[done:])
+            count = self.read_some(offset + done, view[done:])
             done += count
         return done
 
     def read_some(self, offset: int, buffer: memoryview) -> int:
-        """As `read_into`, but a pipe gives what has arrived, and 0 only at its end."""
+        """As `read_into`, unchecked. A pipe gives what has arrived, and 0 only at its end."""
         offset, _ = _checked_range(offset, 0)
         try:
             reader = self._open_reader()
@@ -129,6 +145,10 @@ class RandomAccessFile:
         for _ in threads.map_ordered(fetch, spans, min(self.overlap, len(spans))):
             pass
         return results
+
+    def chunks(self) -> Iterator[bytes]:
+        """Give all the bytes in order, unchecked."""
+        return (self.read_unchecked(at, STREAM_CHUNK) for at in range(0, self.size, STREAM_CHUNK))
 
     def close(self) -> None:
         reader, self._reader = self._reader, None

@@ -9,9 +9,9 @@ from collections import deque
 from typing import Any
 
 from modfs.errors import os_error
-from modfs.files.integrity import RunningCheck
 from modfs.files.random_access import RandomAccessFile
 from modfs.host import forks, threads
+from modfs.storage.verify import RunningCheck
 
 BUFFER_SIZE = 64 * 2**10
 SMALLEST_CHUNK = 256 * 2**10
@@ -27,7 +27,7 @@ class RawReader(io.RawIOBase):
     def __init__(self, file: RandomAccessFile) -> None:
         self._file = file
         self._position = 0
-        self._check = RunningCheck(file.entry)
+        self._check = RunningCheck(file.location.mount, file.entry, file.chunks)
         self._direct = file.low_latency or file.sequential
         self._generation = forks.generation
         self._ahead: deque[tuple[int, threads.Task[bytes]]] = deque()
@@ -76,7 +76,7 @@ class RawReader(io.RawIOBase):
     def readall(self) -> bytes:
         size = self._file.known_size
         if size is not None and not self._ahead and (self._direct or size <= LARGEST_CHUNK):
-            data = self._file.read_at(self._position, size)
+            data = self._file.read_unchecked(self._position, size)
             self._advance(data)
             return data
         whole = io.BytesIO()
@@ -108,7 +108,7 @@ class RawReader(io.RawIOBase):
 
     def _next_piece(self) -> bytes | memoryview:
         if self._direct:
-            return self._file.read_at(self._position, LARGEST_CHUNK)
+            return self._file.read_unchecked(self._position, LARGEST_CHUNK)
         if self._position >= self._file.size:
             return b""
         self._follow_position()
@@ -122,7 +122,7 @@ class RawReader(io.RawIOBase):
         if position == self._requested_end and not self._ahead:
             self._run_reads += 1
             if self._run_reads <= READS_BEFORE_READ_AHEAD and len(view) < LARGEST_CHUNK:
-                count = self._file.read_into(position, view)
+                count = self._file.read_some(position, view)
                 self._chunk = memoryview(b"")
                 self._chunk_start = self._requested_end = position + count
                 return count
@@ -156,7 +156,7 @@ class RawReader(io.RawIOBase):
         end = min(self._file.size, self._position + reach)
         while self._requested_end < end and len(self._ahead) < self._file.overlap:
             start = self._requested_end
-            self._ahead.append((start, threads.submit(self._file.read_at, start, length)))
+            self._ahead.append((start, threads.submit(self._file.read_unchecked, start, length)))
             self._requested_end = min(self._file.size, start + length)
 
     def _drop_read_ahead(self) -> None:

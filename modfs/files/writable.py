@@ -18,7 +18,7 @@ from modfs.host.location import Location
 from modfs.plugin import WriteOptions
 
 BUFFER_SIZE = 256 * 2**10
-_EXIT_SECONDS = 1
+_EXIT_SECONDS = 2
 _INTERRUPTED_APPEND_SECONDS = 3
 
 
@@ -253,9 +253,8 @@ class WritableFile(Publishing, io.BufferedIOBase):
                 try:
                     self._operations.abort_writer(self._writer)
                 except OSError as error:
-                    if error.errno != errno.ECANCELED:  # That one would hide a Ctrl-C.
-                        self._location.explain(error)
-                        raise
+                    self._location.explain(error)
+                    raise
 
     def _cut_off(self, error: BaseException) -> None:
         """Discard the file because of `error`, with a warning if nobody is likely to see that."""

@@ -64,8 +64,7 @@ class Instance:
 
     def close(self) -> None:
         if "close" in self._operations:
-            table = self.error_check.wrap({"close": self.table["close"]})
-            self.retrying.wrap(table, self.backend.low_latency)["close"]()
+            self.error_check.call("close", self.table["close"])()
 
     def _identify(self) -> str:
         import hashlib

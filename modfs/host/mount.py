@@ -51,8 +51,8 @@ class HostFilesystemOps(FilesystemOps, Protocol):
     def list_dir(self, prefix: str, name_start: str = "") -> Iterator[Entry]:
         """Give the children whose names begin with `name_start`, temporary files included."""
 
-    def list_tree(self, prefix: str) -> Iterator[Entry]:
-        """Give all below a prefix, never through a link."""
+    def list_tree(self, prefix: str, with_marker: bool = False) -> Iterator[Entry]:
+        """Give all below a prefix, never through a link, and if asked its own marker too."""
 
     def makedirs(self, path: str) -> None:
         """Create a directory and its parents, unless it is there."""

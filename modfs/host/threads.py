@@ -10,7 +10,6 @@ import contextlib
 import contextvars
 import functools
 import itertools
-import math
 import queue
 import sys
 import threading
@@ -25,8 +24,6 @@ from modfs.toolkit import retry
 MAX_THREADS = 64
 GRACE_SECONDS = 1.5
 """After Ctrl-C, how long the calls in flight are waited for, and then the clean-up."""
-
-_GLANCE_SECONDS = 0.2
 
 _T = TypeVar("_T")
 _Item = TypeVar("_Item")
@@ -80,12 +77,11 @@ class Task(Generic[_T]):
         # Threads are frozen once the interpreter finalises, so the wait would never end.
         if self.done or sys.is_finalizing():
             return
-        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
-        while not self.done and (left := deadline - time.monotonic()) > 0:
-            if self._unfinished.acquire(timeout=min(left, _GLANCE_SECONDS)):
-                self._unfinished.release()
-            elif seconds is None and retry.is_cancelled():  # It may have begun under another flag.
-                self._is_unwanted = True
+        if seconds is None:
+            with self._unfinished:
+                pass
+        elif self._unfinished.acquire(timeout=max(0.0, seconds)):
+            self._unfinished.release()
 
     def outcome(self) -> _T:
         """Wait for another thread to run the call."""
@@ -186,3 +182,11 @@ def is_interrupted() -> bool:
         seen.add(id(error))
         error = error.__context__
     return False
+
+
+def start_thread(function: Callable[[], object]) -> threading.Thread:
+    """Start a thread for long work, which neither holds up the exit nor outlasts a cancellation."""
+    context = contextvars.copy_context()
+    thread = threading.Thread(target=context.run, args=(function,), name="modfs", daemon=True)
+    thread.start()
+    return thread

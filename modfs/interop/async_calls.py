@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import signal
+import contextlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -13,8 +13,6 @@ from modfs.host import threads
 from modfs.toolkit import retry
 
 T = TypeVar("T")
-
-_GLANCES_AFTER_CTRL_C = 10
 
 
 class StoppedError(BaseException):
@@ -53,9 +51,7 @@ async def act(call: Callable[[], T], stop: Stop | None = None) -> T:
     running = _start(call)
     outcome = asyncio.wrap_future(running)
     try:
-        # A loop misses a Ctrl-C that comes just as it goes to sleep, until something wakes it.
-        while not outcome.done():
-            await asyncio.wait([outcome], timeout=1)
+        await asyncio.wait([outcome])
     except asyncio.CancelledError:
         running.cancel()
         if stop:
@@ -68,30 +64,20 @@ async def act(call: Callable[[], T], stop: Stop | None = None) -> T:
 async def clean_up(call: Callable[[], object]) -> None:
     """Run a call to its end, however often the task is cancelled meanwhile."""
     outcome = asyncio.wrap_future(_start(call))
-    if cancelled := await _outlast(outcome):
-        raise cancelled
-    if outcome.done():
-        outcome.result()
+    try:
+        await asyncio.wait([outcome])
+    except asyncio.CancelledError:
+        await _outlast(outcome)
+        raise
+    outcome.result()
 
 
-async def _outlast(outcome: asyncio.Future[T]) -> asyncio.CancelledError | None:
-    """Wait through cancellations, and give the last. After Ctrl-C, wait only briefly."""
-    cancelled, glances_left = None, _GLANCES_AFTER_CTRL_C
-    while not outcome.done() and glances_left:
-        try:
-            await asyncio.wait([outcome], timeout=threads.GRACE_SECONDS / _GLANCES_AFTER_CTRL_C)
-        except asyncio.CancelledError as error:
-            cancelled = error
-        glances_left -= _is_interrupted()
-    # Cancellation is what the caller gets; asyncio need not log an error besides.
-    outcome.add_done_callback(lambda done: done.cancelled() or done.exception())
-    return cancelled
-
-
-def _is_interrupted() -> bool:
-    """`asyncio.run` turns Ctrl-C into a cancellation, and has no public way to tell them apart."""
-    runner = getattr(getattr(signal.getsignal(signal.SIGINT), "func", None), "__self__", None)
-    return bool(getattr(runner, "_interrupt_count", 0)) or threads.is_interrupted()
+async def _outlast(outcome: asyncio.Future[T]) -> None:
+    while not outcome.done():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.wait([outcome])
+    if not outcome.cancelled():
+        outcome.exception()  # Cancellation is what the caller gets; asyncio need not log this.
 
 
 def _start(call: Callable[[], T]) -> Future[T]:

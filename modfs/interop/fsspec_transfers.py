@@ -12,7 +12,6 @@ from fsspec.utils import other_paths
 from modfs.errors import InvalidURIError, os_error
 from modfs.interop.fsspec_names import below, name_of, uri_of
 from modfs.interop.fsspec_queries import Queries, is_real_directory
-from modfs.redaction import redact_uri
 
 
 class Step(NamedTuple):
@@ -98,7 +97,7 @@ def _inside(target: str, steps: list[Step]) -> list[Step]:
     """A store's key may hold `..`, which on a disk would lead out of the target."""
     for step in steps:
         if ".." in step.target[len(target) :].split("/"):
-            raise InvalidURIError(f"{_shown(step.source)!r} would land outside the destination")
+            raise InvalidURIError(f"{uri_of(step.source)!r} would land outside the destination")
     return steps
 
 
@@ -108,11 +107,5 @@ def _refuse_shared_targets(steps: Sequence[Step]) -> None:
         other = sources.setdefault(step.target, step.source)
         if other != step.source:
             raise os_error(
-                errno.EEXIST,
-                f"{_shown(other)!r} and {_shown(step.source)!r} "
-                f"would both become {_shown(step.target)!r}",
+                errno.EEXIST, f"{other!r} and {step.source!r} would both become {step.target!r}"
             )
-
-
-def _shown(name: str) -> str:
-    return redact_uri(uri_of(name))

@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
+from modfs.host.forks import no_fork
+
 if TYPE_CHECKING:
     import sqlite3
 
@@ -33,7 +35,9 @@ def select_in(
     """Run a statement that ends in `IN`, for any number of keys."""
     for batch in batched(keys, _KEYS_PER_STATEMENT):
         marks = ",".join("?" * len(batch))
-        yield from database.execute(f"{statement} ({marks})", (*first, *batch)).fetchall()
+        with no_fork():
+            rows = database.execute(f"{statement} ({marks})", (*first, *batch)).fetchall()
+        yield from rows
 
 
 class SpillMap(Generic[_Value]):
@@ -47,16 +51,22 @@ class SpillMap(Generic[_Value]):
     def put(self, key: str, value: _Value) -> None:
         self._held[key] = value
         if len(self._held) > MOST_HELD:
-            self._spill()
+            with no_fork():
+                self._spill()
 
     def update(self, pairs: Iterable[tuple[str, _Value]]) -> None:
         self._held.update(pairs)
         if len(self._held) > MOST_HELD:
-            self._spill()
+            with no_fork():
+                self._spill()
 
     def get(self, key: str) -> _Value | None:
         value = self._held.get(key)
         return self._fetch([key]).get(key) if value is None and self._spilled else value
+
+    def get_many(self, keys: Sequence[str]) -> list[_Value | None]:
+        found, held = self._fetch(keys) if self._spilled else {}, self._held
+        return [held.get(key, found.get(key)) for key in keys]
 
     def take_many(self, keys: Sequence[str]) -> list[_Value | None]:
         """Give the values and forget them."""
@@ -78,7 +88,8 @@ class SpillMap(Generic[_Value]):
                 yield batch
             else:
                 assert self._database is not None
-                rows = self._database.execute("SELECT key FROM map LIMIT ?", (size,)).fetchall()
+                with no_fork():
+                    rows = self._database.execute("SELECT key FROM map LIMIT ?", (size,)).fetchall()
                 found = self._fetch([key.decode("utf-8", "surrogatepass") for (key,) in rows])
                 self._forget(list(found))
                 yield list(found.items())
@@ -87,7 +98,8 @@ class SpillMap(Generic[_Value]):
         self._held = {}
         self._spilled = 0
         if self._database is not None:
-            self._database.close()
+            with no_fork():
+                self._database.close()
             self._database = None
 
     def _spill(self) -> None:
@@ -117,7 +129,9 @@ class SpillMap(Generic[_Value]):
     def _forget(self, keys: Sequence[str]) -> None:
         assert self._database is not None
         rows = ((encoded(key),) for key in keys)
-        self._spilled -= self._database.executemany("DELETE FROM map WHERE key = ?", rows).rowcount
+        with no_fork():
+            statement = "DELETE FROM map WHERE key = ?"
+            self._spilled -= self._database.executemany(statement, rows).rowcount
 
 
 class Spool(Generic[_Value]):

@@ -4,29 +4,20 @@ from __future__ import annotations
 
 import errno
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
 
-from modfs.errors import SourceChangedError, os_error
+from modfs.errors import SourceChangedError
 from modfs.host import forks
 from modfs.host import uri as uris
-from modfs.host.derived.namespace import DELETE_BATCH
+from modfs.host.host import Host
 from modfs.host.location import Location
-from modfs.plugin import UNKNOWN_SIZE, Entry, temporary_owner
-from modfs.toolkit.paths import parent_prefix
-
-if TYPE_CHECKING:
-    from modfs.host.host import Host
+from modfs.plugin import UNKNOWN_SIZE, Entry
+from modfs.storage.crawl import Crawl
+from modfs.toolkit.paths import is_temporary, lineage
 
 Level = tuple[str, list[str], list[str]]
 
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-
-
-def is_temporary(entry: Entry) -> bool:
-    return (
-        entry.path.endswith(".tmp") and temporary_owner(entry.path.rpartition("/")[2]) is not None
-    )
 
 
 def look(location: Location) -> Entry | None:
@@ -55,7 +46,7 @@ def for_user(directory: Location, entry: Entry) -> Entry:
 def children(directory: Location, name_start: str = "") -> Iterator[Entry]:
     try:
         for entry in directory.mount.filesystem.list_dir(directory.path, name_start):
-            if not is_temporary(entry):
+            if not is_temporary(entry.path):
                 yield entry
     except OSError as error:
         directory.explain(error)
@@ -64,39 +55,21 @@ def children(directory: Location, name_start: str = "") -> Iterator[Entry]:
 
 def descendants(top: Location) -> Iterator[Entry]:
     """Give every file and directory below `top`, each directory before what it holds."""
-    if "real_directories" in top.mount.features and "list_dir" in top.mount.native:
-        return _walk_down(top)
-    return _with_implied_directories(top)
-
-
-def _walk_down(top: Location) -> Iterator[Entry]:
-    pending = [top]
-    while pending:
-        for entry in children(pending.pop()):
+    crawl, seen = Crawl(top.mount, deep=True), {top.prefix}
+    crawl.enter(top.prefix)
+    for found in filter(None, crawl):
+        if found.error is not None:
+            raise (top if found.prefix == top.prefix else top.at(found.prefix)).explain(found.error)
+        if top.mount.is_flat and found.prefix not in seen:
+            for prefix in lineage(found.prefix):
+                if len(prefix) > len(top.prefix) and prefix not in seen:
+                    seen.add(prefix)
+                    yield Entry(prefix, is_dir=True)
+        for entry in found.entries:
             if entry.is_dir and entry.link is None:
-                pending.append(top.at(entry.path))
-            yield entry
-
-
-def _with_implied_directories(top: Location) -> Iterator[Entry]:
-    filesystem = top.mount.filesystem
-    real = "real_directories" in top.mount.features
-    seen = {top.prefix}
-    try:
-        for entry in filesystem.list_tree(top.path):
-            directory = entry.path if entry.is_dir else entry.path[: entry.path.rfind("/") + 1]
-            implied = []
-            while directory not in seen:
-                seen.add(directory)
-                implied.append(directory)
-                directory = parent_prefix(directory)
-            for directory in reversed(implied):
-                yield filesystem.stat(directory) if real else Entry(directory, is_dir=True)
-            if not entry.is_dir and not is_temporary(entry):
+                crawl.enter(entry.path)
+            if not is_temporary(entry.path):
                 yield entry
-    except OSError as error:
-        top.explain(error)
-        raise
 
 
 def scandir(host: Host, directory: Location, recursive: bool) -> Iterator[Entry]:
@@ -152,89 +125,3 @@ def walk(
             pending.append([(directory.uri, folders, files)])
         entered = (name for name in reversed(folders) if followlinks or name not in links)
         pending.extend(map(directory.child, entered))
-
-
-def rmtree(top: Location) -> None:
-    """Remove all that can be removed, then raise the first failure."""
-    mount = top.mount
-    mount.require("delete")
-    if "real_directories" in mount.features:
-        _refuse_dangerous_top(top)
-        failures = _remove_real(top)
-    else:
-        listed = (entry.path for entry in mount.filesystem.list_tree(top.path))
-        failures = _remove_prefix(top, listed)
-    first = next(failures, None)
-    others = sum(1 for _ in failures)
-    if first is not None:
-        if others:
-            first.strerror = f"{first.strerror} (and {others} more could not be removed)"
-        raise first
-
-
-def _refuse_dangerous_top(top: Location) -> None:
-    name = top.path.removesuffix("/")
-    if top.uri.rstrip("/").rpartition("/")[2] in (".", "..") or name.endswith("/.."):
-        raise os_error(errno.EINVAL, "Refusing to remove '.' or '..': name the directory itself")
-    if not name and top.mount.scheme == uris.LOCAL_SCHEME:
-        raise os_error(errno.EBUSY, "Refusing to remove the root directory")
-    if top.mount.filesystem.stat(name).link is not None:
-        raise os_error(errno.ENOTDIR, "This is a link: remove it as a file, or name its target")
-
-
-def _remove_files(top: Location, paths: Iterable[str]) -> Iterator[OSError]:
-    remaining = iter(paths)
-    while batch := list(itertools.islice(remaining, DELETE_BATCH)):
-        for path, error in top.mount.filesystem.delete_many(batch).items():
-            yield top.at(path).explain(error)
-
-
-def _remove_prefix(top: Location, listed: Iterable[str]) -> Iterator[OSError]:
-    markers = {top.prefix} - {""}
-
-    def files() -> Iterator[str]:
-        for path in listed:
-            if path.endswith("/"):
-                markers.add(path)
-            else:
-                yield path
-
-    yield from _remove_files(top, files())
-    deepest_first = sorted(markers, reverse=True)
-    if "rmdir" in top.mount.native:
-        for marker in deepest_first:
-            yield from _remove_files(top, [marker])
-    else:
-        yield from _remove_files(top, deepest_first)
-
-
-def _remove_real(top: Location) -> Iterator[OSError]:
-    filesystem = top.mount.filesystem
-    directories = [top.prefix]
-
-    def files(prefix: str) -> Iterator[str]:
-        for entry in filesystem.list_dir(prefix):
-            if entry.is_dir and entry.link is None:
-                directories.append(entry.path)
-            else:
-                yield entry.path
-
-    failed = False
-    for prefix in directories:
-        try:
-            for error in _remove_files(top, files(prefix)):
-                failed = True
-                yield error
-        except OSError as error:
-            if prefix == top.prefix:
-                raise
-            if not isinstance(error, FileNotFoundError):
-                failed = True
-                yield top.at(prefix).explain(error)
-    for prefix in filter(None, reversed(directories)):
-        try:
-            filesystem.rmdir(prefix)
-        except OSError as error:
-            if error.errno != errno.ENOENT and not (failed and error.errno == errno.ENOTEMPTY):
-                failed = True
-                yield top.at(prefix).explain(error)

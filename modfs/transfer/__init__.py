@@ -1,4 +1,4 @@
-"""Copy, move and sync between any two schemes: scan, plan, run, report.
+"""Copy, move and sync between any two schemes: `run.py` shows the stages.
 
 Each call gives a `Report`. A file that fails does not stop the others, and `TransferError` then
 carries the report. So does a `KeyboardInterrupt`, as `.report`. A transfer that cannot start,
@@ -50,7 +50,7 @@ def copy(
     """
     from modfs.transfer import commands
 
-    return commands.copy(host, sources, dst, recursive, options)
+    return commands.copy(host, sources, dst, options, recursive=recursive, moves=False)
 
 
 def move(
@@ -63,7 +63,7 @@ def move(
     """As `copy`, removing each source once its copy is verified and durable."""
     from modfs.transfer import commands
 
-    return commands.move(host, sources, dst, recursive, options)
+    return commands.copy(host, sources, dst, options, recursive=recursive, moves=True)
 
 
 def rename(host: Host, src: URI, dst: URI) -> None:
@@ -93,6 +93,7 @@ def copy_stream(
     dst: URI,
     size_hint: int | None = None,
     *,
+    allow_empty: bool = False,
     dry_run: bool = False,
     bwlimit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
@@ -103,6 +104,7 @@ def copy_stream(
     from modfs.transfer import streams
 
     options = TransferOptions(
+        allow_empty=allow_empty,
         dry_run=dry_run,
         bwlimit=bwlimit,
         progress=progress,

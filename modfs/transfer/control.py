@@ -1,7 +1,4 @@
-"""Stopping and pacing a transfer's work.
-
-All threads here are daemons, so that a stalled request cannot hold up Ctrl-C.
-"""
+"""Stopping and pacing a transfer's work."""
 
 from __future__ import annotations
 
@@ -9,6 +6,8 @@ import errno
 import threading
 import time
 from collections.abc import Callable
+
+from modfs.transfer.model import Begun
 
 
 class StoppedError(OSError):
@@ -35,46 +34,45 @@ class Pace:
         if self.stop.is_set():
             raise StoppedError
 
+    def step(self, size: int) -> int:
+        """Give the size of a piece that the limit lets through several times a second."""
+        if self.bytes_per_second is None:
+            return size
+        return min(size, max(int(self.bytes_per_second / 4), 2**14))
+
     def try_admit(self, count: int) -> bool:
         """Let `count` bytes go now and be paid for later, unless earlier ones are still owed."""
-        if self.bytes_per_second is None:
-            return True
-        with self._lock:
-            now = time.monotonic()
-            if self._paid_until > now:
-                return False
-            self._paid_until = max(self._paid_until, now - 0.05) + count / self.bytes_per_second
-            return True
+        if is_free := self._paid_until <= time.monotonic():
+            self._charge(count)
+        return is_free
 
     def admit(self, count: int) -> None:
         """Wait until `count` more bytes may move."""
         if self.bytes_per_second is not None:
-            with self._lock:
-                now = time.monotonic()
-                # A little credit makes up for the time between one wait and the next.
-                self._paid_until = max(self._paid_until, now - 0.05) + count / self.bytes_per_second
-                delay = self._paid_until - now
-            if delay > 0:
-                self.stop.wait(delay)
-        if self.stop.is_set():
-            raise StoppedError
+            self.stop.wait(self._charge(count))
+        self.check()
+
+    def _charge(self, count: int) -> float:
+        """Give the seconds until all is paid for."""
+        if self.bytes_per_second is None:
+            return 0
+        with self._lock:
+            now = time.monotonic()
+            # A little credit makes up for the time between one wait and the next.
+            self._paid_until = max(self._paid_until, now - 0.05) + count / self.bytes_per_second
+            return self._paid_until - now
 
 
 class Meter:
-    """Counts the bytes of the task that one thread is working on."""
+    """What a task tells while it runs: the bytes that it has moved, and an upload it has begun."""
 
-    __slots__ = ("moved", "pace")
+    __slots__ = ("announce", "moved", "pace")
 
     def __init__(self, pace: Pace) -> None:
         self.pace = pace
         self.moved = 0
+        self.announce: Callable[[Begun], object] = lambda _: None
 
     def add(self, count: int) -> None:
         self.pace.admit(count)
         self.moved += count
-
-
-def start_thread(function: Callable[[], object]) -> threading.Thread:
-    thread = threading.Thread(target=function, name="modfs-transfer", daemon=True)
-    thread.start()
-    return thread

@@ -26,9 +26,9 @@ class SyncOptions(TypedDict, total=False):
     exclude_from: URI | Sequence[URI] | None
     """Files of patterns to exclude."""
     max_delete: int | None
-    """Delete nothing, and fail, if more files than this would go."""
+    """Delete nothing, and fail, if more files than this would go. It replaces the usual guard."""
     allow_empty: bool
-    """Let an empty source empty the destination."""
+    """Let a source that is empty, or nearly so, empty the destination."""
     quick: bool
     """Take files of equal size and time to be equal."""
     links: Links | None

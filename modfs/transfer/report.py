@@ -36,6 +36,10 @@ class Report:
     """Files that a move copied and did not remove, because it failed or was stopped."""
     failures: list[Failure] = field(default_factory=list, repr=False)
     """The first `MOST_FAILURES_KEPT`. Events tell of all."""
+    updated: int = 0
+    """Equal files that were given a new time or mode."""
+    not_kept: dict[str, int] = field(default_factory=dict)
+    """For `time`, `mode` and `extended attributes`, how many names the destination refused it."""
 
 
 class Progress(NamedTuple):

@@ -1,49 +1,76 @@
-"""The two stores of a transfer, and what follows from their abilities."""
+"""The two stores of a transfer, and how files travel between them."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import mmap
-import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-from modfs.plugin import Attributes, Entry
-from modfs.transfer.tasks import Place
-
-if TYPE_CHECKING:
-    from modfs.host.mount import Mount
+from modfs.errors import marks
+from modfs.host import uri as uris
+from modfs.host.location import Location
+from modfs.host.mount import Mount
+from modfs.plugin import Entry
+from modfs.redaction import redact
+from modfs.transfer.model import Place
 
 MIB = 2**20
-_LONGEST_FINE_TICK_NS = 50_000_000
+_DECLINES_TOLERATED = 3
 _Error = TypeVar("_Error", bound=BaseException)
 
 
-class Manner(NamedTuple):
-    """How files travel. Workers in other processes receive a copy."""
+class Policy(NamedTuple):
+    """The decisions about a route, made once. Workers in other processes receive a copy."""
 
     token: str
-    server_side: bool = False
-    renames: bool = False
-    follow_link: bool = False
-    in_order: bool = False
-    """The target is a pipe or a device."""
-    quick: bool = False
+    """Names the run."""
+    moves: bool = False
+    compares: bool = False
+    deletes: bool = False
     dry_run: bool = False
+    quick: bool = False
+    allow_empty: bool = False
+    renames: bool = False
+    in_store: bool = False
+    """The target can copy from the source by itself."""
+    follow_link: bool = False
+    into_pipe: bool = False
+    """The target is a pipe or a device."""
+    is_veiled: bool = False
+    """One end is seen through a mount's caches, so a probe that finds nothing proves nothing."""
+    keeps_extras: bool = False
+    """Hard links and extended attributes go along."""
+    umask: int = 0
 
 
 class Route:
-    def __init__(self, source: Mount, target: Mount, manner: Manner) -> None:
+    """Shared by all threads."""
+
+    def __init__(
+        self, source: Mount, target: Mount, policy: Policy, serials: Iterator[int]
+    ) -> None:
         self.source = source
         self.target = target
-        self.manner = manner
+        self.policy = policy
+        self.serials = serials
         self.is_local = source.low_latency and target.low_latency
+        """Whether calls are too short to be worth overlapping."""
+        self.source_is_near = "no_network" in source.features
+        self.target_is_near = "no_network" in target.features
+        self.writes_are_verified = self.target_is_near or "verified_write" in target.features
         self.whole_limit = min(target.part_limits.preferred_size, 8 * MIB)
         """The largest file that is read in one piece."""
+        self.declines_left = _DECLINES_TOLERATED if policy.in_store else 0
+        """After a few, the store is no longer asked to copy."""
+        self.batches_rest_until = 0.0
+        self.distinct: set[tuple[str, str]] = set()
+        """Pairs of directories that a probe has told apart."""
         self._spare_buffers: list[mmap.mmap] = []
 
-    def drop_buffers(self) -> None:
-        self._spare_buffers.clear()
+    def write_id(self, serial: int | None = None) -> str:
+        return f"{self.policy.token}-{next(self.serials) if serial is None else serial:x}"
 
     @contextlib.contextmanager
     def buffer(self, size: int) -> Iterator[memoryview]:
@@ -56,21 +83,59 @@ class Route:
         yield memoryview(memory)[:size]
         self._spare_buffers.append(memory)
 
-    def write_id(self, serial: int) -> str:
-        return f"{self.manner.token}-{serial:x}"
+    def drop_buffers(self) -> None:
+        self._spare_buffers.clear()
 
 
-def is_native(mount: Mount, operation: str) -> bool:
-    return bool(mount.support[operation] == "native")
+def route_elsewhere(source: Mount, target: Mount, policy: Policy) -> Route:
+    """For a worker, whose tasks all come with their serials."""
+    return Route(source, target, policy, itertools.count())
 
 
-def is_missing(mount: Mount, operation: str) -> bool:
-    return bool(mount.support[operation] == "missing")
+class Pairing(NamedTuple):
+    """A file or directory, and where it goes."""
+
+    source: Location
+    entry: Entry
+    target: Location
+    named: bool
+    """Whether the user spelled the target out, so that a link there is meant to be followed."""
+    old: Entry | None
+    """What is at the target, where that has been looked at."""
 
 
-def is_flat(mount: Mount) -> bool:
-    """Say whether directories are mere prefixes."""
-    return "real_directories" not in mount.features
+class Transfer:
+    """One tree, or any number of single files that take one route."""
+
+    def __init__(
+        self, route: Route, pairings: Sequence[Pairing], places: tuple[Place, Place]
+    ) -> None:
+        self.route = route
+        self.pairings = pairings
+        self.source, self.root, self.target, _, self.old = pairings[0]
+        self.places = places
+        """Of a tree's two roots."""
+        self.is_tree = self.root.is_dir
+        files = () if self.is_tree else pairings
+        self._sources = {it.entry.path: it.source for it in files}
+        self._targets = {it.target.path: it.target for it in files}
+        self.source_uri = _namer(self.source, self.source_at, self.is_tree)
+        self.target_uri = _namer(self.target, self.target_at, self.is_tree)
+
+    def source_at(self, path: str) -> Location:
+        return self._sources.get(path) or self.source.at(path)
+
+    def target_at(self, path: str) -> Location:
+        return self._targets.get(path) or self.target.at(path)
+
+
+def _namer(root: Location, at: Callable[[str], Location], is_tree: bool) -> Callable[[str], str]:
+    """Give the function from a path to its URI, with secrets masked."""
+    if not is_tree or uris.is_quoted(root.uri):
+        return lambda path: at(path).shown
+    # Masking each of a million URIs would take longer than skipping their files.
+    cut, stem, shown = len(root.prefix), redact(uris.as_directory(root.uri)), root.shown
+    return lambda path: stem + path[cut:] if len(path) > cut else shown
 
 
 def place_of(mount: Mount, path: str) -> Place:
@@ -82,49 +147,31 @@ def place_of(mount: Mount, path: str) -> Place:
     return Place(store, spelled)
 
 
-def overlap_width(mount: Mount, most: int) -> int:
-    """Give the number of calls that are worth making at once."""
-    return 1 if mount.low_latency else min(mount.max_concurrency or most, most)
-
-
-def attributes_of(entry: Entry) -> Attributes:
-    """Give what a copy of `entry` keeps."""
-    attributes = entry.attributes
-    if attributes is None:
-        return Attributes(entry.mtime_ns)
-    if attributes.mtime_ns is None:
-        return attributes._replace(mtime_ns=entry.mtime_ns)
-    return attributes
-
-
-def settle(entry: Entry) -> bool:
-    """Wait until any further edit must show in the version. Give False if that takes too long."""
-    if entry.settles_ns and (remaining := entry.settles_ns - time.time_ns()) > 0:
-        if remaining > _LONGEST_FINE_TICK_NS:
-            return False
-        time.sleep(remaining / 1e9)
-    return True
-
-
-def trusted_version(written: Entry | None) -> str | None:
-    """Give a new file's version, if an edit in the same tick would show by its time."""
-    if written is None:
-        return None
-    now = time.time_ns()
-    remaining = written.settles_ns - now
-    if remaining > 0:
-        tick = 15_000_000 if remaining < _LONGEST_FINE_TICK_NS else 4 * 10**9
-        if written.mtime_ns is None or abs(now - written.mtime_ns) < tick:
-            return None
-    return written.version
-
-
 def blame_target(error: _Error) -> _Error:
     """Mark an error as the target's, unless it arose in the source on the way."""
-    vars(error).setdefault("at_target", True)
+    marks(error).side = marks(error).side or "target"
     return error
 
 
 def blame_source(error: _Error) -> _Error:
-    vars(error).setdefault("at_target", False)
+    marks(error).side = marks(error).side or "source"
     return error
+
+
+@contextlib.contextmanager
+def blaming(blame: Callable[[Exception], object]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        blame(error)
+        raise
+
+
+@contextlib.contextmanager
+def naming(location: Location) -> Iterator[None]:
+    """Give errors their URI."""
+    try:
+        yield
+    except OSError as error:
+        location.explain(error)
+        raise

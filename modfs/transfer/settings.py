@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
+from modfs.host.host import Host
 from modfs.plugin import TransferEvent
+from modfs.storage import verify
 from modfs.transfer.filters import Filter, PatternError, patterns_in
 from modfs.transfer.options import Links
 from modfs.transfer.report import Progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-    from modfs.host.host import Host
 
 _FILTER_OPTIONS = ("exclude", "include", "exclude_from")
 
@@ -63,7 +63,7 @@ def as_list(one_or_more: Any) -> list[Any]:
 def _patterns_from(host: Host, uri: Any) -> Sequence[str]:
     location = host.locate(uri)
     try:
-        return patterns_in(location.mount.random_access.read_file(location.path)[1])
+        return patterns_in(verify.read_file(location.mount, location.path)[1])
     except OSError as error:
         location.explain(error)
         raise

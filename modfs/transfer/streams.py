@@ -5,25 +5,28 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, BinaryIO
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
 
 from modfs.errors import marks
+from modfs.host.host import Host
 from modfs.host.location import Location
 from modfs.plugin import WriteOptions, os_error
+from modfs.storage import verify
 from modfs.transfer.control import Meter
-from modfs.transfer.destinations import look, naming
-from modfs.transfer.moving.mover import writing
-from modfs.transfer.moving.reading import opened, pass_through, read_whole
+from modfs.transfer.journal.database import Journal
+from modfs.transfer.journal.runs import Runs
+from modfs.transfer.journal.uploads import Uploads
+from modfs.transfer.large import may_pass
+from modfs.transfer.model import Done
 from modfs.transfer.options import URI
-from modfs.transfer.records.leftovers import StreamRecord
+from modfs.transfer.relay import Relay
 from modfs.transfer.report import Report
-from modfs.transfer.route import MIB, is_flat
-from modfs.transfer.running.engine import Run
+from modfs.transfer.resolve.destinations import look
+from modfs.transfer.route import MIB, naming, place_of
 from modfs.transfer.settings import settings_from
-
-if TYPE_CHECKING:
-    from modfs.host.host import Host
+from modfs.transfer.work import parts
+from modfs.transfer.work.streams import Sink, pass_through
 
 STREAM = "-"
 """The URI of a stream in events."""
@@ -35,99 +38,111 @@ def copy_stream(
 ) -> Report:
     if size_hint is not None and size_hint < 0:
         raise ValueError(f"size_hint must not be negative, but is {size_hint}")
-    target = host.locate(dst)
-    mount = target.mount
+    target, settings = host.locate(dst), settings_from(host, options)
+    mount, relay = target.mount, Relay(host, settings)
 
-    def body(run: Run) -> None:
-        with naming(target):
-            mount.require("open_writer")
-            if target.path[-1:] in ("", "/"):
-                raise os_error(errno.EISDIR, "A stream has no name of its own; give the copy one")
-            if is_flat(mount) and _is_directory(target):
-                # The store would take the name, and some then hide all that lies below it.
-                raise os_error(errno.EISDIR)
-        run.bytes_total = size_hint or 0
-        if run.settings.dry_run:
-            return _count(run, STREAM, target.shown, (size_hint or 0, True))
-        write = WriteOptions(size_hint, write_id=f"{run.runs.token}-0")
-        record = StreamRecord(run, mount, target.path, write)
+    def store() -> None:
+        _require_a_file(target)
+        meter = _begin(relay, size_hint or 0)
+        size = size_hint or 0
+        if not settings.dry_run:
+            with (
+                _recorded(target, meter) as write_id,
+                Sink(mount, target.path, WriteOptions(size_hint, write_id=write_id), meter) as sink,
+            ):
+                while data := _read(source):
+                    meter.add(len(data))
+                    sink.write(data)
+                    relay.show_progress()
+                if not settings.allow_empty:
+                    sink.refuse_to_empty()
+            size = sink.size
+        is_verified = settings.dry_run or bool(mount.features & {"no_network", "verified_write"})
+        _end(relay, STREAM, target.shown, Done("copy", size, verified=is_verified), size_hint or 0)
 
-        def stored(_: None, result: tuple[int, bool] | Exception) -> None:
-            record.end(result)
-            _count(run, STREAM, target.shown, result)
-
-        def store(_: None, meter: Meter) -> tuple[int, bool]:
-            with naming(target):
-                return _store(
-                    lambda: run.on_caller(lambda: _read(source)), target, write, record, meter
-                )
-
-        run.files_total, run.scanning = 1, False
-        return run.workers.put(store, None, stored)
-
-    return Run(host, settings_from(host, options)).execute(body)
+    with naming(target):
+        return relay.run_here(store)
 
 
 def read_stream(host: Host, src: URI, target: BinaryIO, options: Mapping[str, Any]) -> Report:
-    source = host.locate(src)
+    source, settings = host.locate(src), settings_from(host, options)
+    mount, relay = source.mount, Relay(host, settings)
 
-    def fetch(run: Run, meter: Meter) -> tuple[int, bool]:
-        def write(data: bytes) -> None:
-            run.on_caller(lambda: _write(target, data))
+    def write(data: bytes) -> None:
+        with _callers_own():
+            written = target.write(data)
+            while isinstance(target, io.RawIOBase) and (data := data[written or 0 :]):
+                written = target.write(data)
+        relay.show_progress()
 
-        with naming(source), opened(source.mount, source.path) as reader:
-            size = reader.entry.size
-            run.bytes_total = max(size, 0)
-            if run.settings.dry_run:
-                return run.bytes_total, True
-            if not (0 < size <= _READ_WHOLE and reader.entry.checksums):
-                return pass_through(source.mount, reader, write, meter)
-            # Checked before any byte is out, it can be read again if it arrives damaged.
-            meter.add(size)
-            _, data, verified = read_whole(source.mount, source.path)
-            write(data)
-            return len(data), verified
+    def fetch() -> None:
+        with verify.opened(mount, source.path) as reader:
+            expected = max(reader.entry.size, 0)
+            meter = _begin(relay, expected)
+            if settings.dry_run:
+                meter.moved, verified = expected, True
+            elif 0 < expected <= _READ_WHOLE and reader.entry.checksums:
+                # Checked before any byte is out, it can be read again if it arrives damaged.
+                _, data, verified = verify.read_file(mount, source.path)
+                meter.add(len(data))
+                write(data)
+            else:
+                verified = pass_through(mount, reader, write, meter)
+        _end(relay, source.shown, STREAM, Done("copy", meter.moved, verified=verified), expected)
 
-    def body(run: Run) -> None:
-        run.files_total, run.scanning = 1, False
-        run.workers.put(fetch, run, lambda _, result: _count(run, source.shown, STREAM, result))
-
-    return Run(host, settings_from(host, options)).execute(body)
-
-
-def _is_directory(target: Location) -> bool:
-    try:
-        old = look(target)
-    except PermissionError:  # A plain write must not need the right to look.
-        return False
-    return old is not None and old.is_dir
+    with naming(source):
+        return relay.run_here(fetch)
 
 
-def _count(run: Run, source: str, target: str, result: tuple[int, bool] | Exception) -> None:
-    if isinstance(result, Exception):
-        raise result
-    size, verified = result
-    run.files_total = run.files_done = run.report.copied = 1
-    run.bytes_total = run.bytes_done = run.report.bytes = size
-    run.report.unverified = int(not verified)
-    run.note("copy", source, target, size, "requested")
+def _begin(relay: Relay, size: int) -> Meter:
+    relay.ledger.scanning = False
+    relay.ledger.expect(1, size)
+    relay.ledger.meters.append(meter := Meter(relay.pace))
+    return meter
 
 
-def _store(
-    read: Callable[[], bytes],
-    target: Location,
-    options: WriteOptions,
-    record: StreamRecord,
-    meter: Meter,
-) -> tuple[int, bool]:
-    mount = target.mount
-    with writing(mount, target.path, options) as sink:
-        record.writer = sink.writer
-        while data := read():
-            meter.add(len(data))
-            sink.write(data)
-        meter.pace.check()
-    return meter.moved, mount.low_latency or "verified_write" in mount.features
+def _end(relay: Relay, source: str, target: str, done: Done, expected: int) -> None:
+    relay.ledger.meters.clear()
+    relay.ledger.count(done, expected)
+    relay.ledger.tell("copy", source, target, done.size, "requested")
+
+
+def _require_a_file(target: Location) -> None:
+    target.mount.require("open_writer")
+    if target.path[-1:] in ("", "/"):
+        raise os_error(errno.EISDIR, "A stream has no name of its own; give the copy one")
+    # A plain write must not need the right to look.
+    with contextlib.suppress(PermissionError):
+        # The store would take the name, and some then hide all that lies below it.
+        if target.mount.is_flat and (old := look(target)) and old.is_dir:
+            raise os_error(errno.EISDIR)
+
+
+@contextlib.contextmanager
+def _recorded(target: Location, meter: Meter) -> Iterator[str]:
+    """Give a `write_id`, and keep the journal told of what a kill would leave behind."""
+    runs, is_clean = Runs(), True
+    with contextlib.closing(Journal()) as journal:
+        uploads = Uploads(journal, runs, target.mount)
+        stored = uploads.new(
+            f"{runs.token}-0", place_of(target.mount, target.path), target.path, True
+        )
+        for (earlier,) in uploads.claim(stored)[1]:
+            with contextlib.suppress(OSError):
+                parts.abort(target.mount, earlier)
+                uploads.forget(earlier.write_id)
+        uploads.add(stored)
+        meter.announce = lambda begun: uploads.add(stored._replace(upload_id=begun.upload.id))
+        try:
+            yield stored.write_id
+        except BaseException as error:
+            # The writer has tried to clean up, but perhaps could not reach the store.
+            is_clean = isinstance(error, Exception) and not may_pass(error)
+            raise
+        finally:
+            if is_clean:
+                uploads.forget(stored.write_id)
+            runs.finish(clean=is_clean)
 
 
 def _read(source: BinaryIO) -> bytes:
@@ -136,13 +151,6 @@ def _read(source: BinaryIO) -> bytes:
         if not isinstance(data, bytes):
             raise TypeError(f"The source must be a blocking binary file; it gave {type(data)}")
         return data
-
-
-def _write(target: BinaryIO, data: bytes) -> None:
-    with _callers_own():
-        written = target.write(data)
-        while isinstance(target, io.RawIOBase) and (data := data[written or 0 :]):
-            written = target.write(data)
 
 
 @contextlib.contextmanager

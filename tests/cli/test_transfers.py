@@ -76,7 +76,7 @@ def test_mv_moves_files_and_directories(cli, root):
 
 
 def test_mv_counts_a_large_renamed_directory_as_one_folder(cli, monkeypatch):
-    monkeypatch.setattr("modfs.transfer.commands._MOST_COUNTED", 2)
+    monkeypatch.setattr("modfs.transfer.work.renaming.MOST_COUNTED", 2)
     outcome = cli("mv", "src", "dst")
     assert re.fullmatch(r"0 files moved \(0 B\), 1 folder moved whole in \S+\n", outcome.err)
     assert (contents("dst"), os.listdir()) == (TREE, ["dst"])
@@ -88,7 +88,7 @@ def test_mv_does_not_call_moved_what_is_still_at_the_source(cli, bucket, monkeyp
 
     assert "4 files moved" in cli("mv", "-n", "src", bucket).err
     with monkeypatch.context() as patch:
-        patch.setattr("modfs.transfer.running.retiring.retire_files", interrupt)
+        patch.setattr("modfs.transfer.finish.retire_files", interrupt)
         stopped = cli("mv", "src", bucket)
     assert "4 files copied (267 B), 4 of them still at the source" in stopped.err
     assert contents("src") == TREE

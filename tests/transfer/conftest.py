@@ -11,7 +11,7 @@ def cache(tmp_path, monkeypatch):
     """Each test starts without a journal, on Linux and on macOS."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    from modfs.transfer.records.runs import cache_folder
+    from modfs.transfer.journal.runs import cache_folder
 
     return tmp_path / cache_folder()
 

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 import modfs
-from modfs.transfer.planning import scan
-from modfs.transfer.running import workers
+from modfs.storage import crawl
+from modfs.transfer.runners import threads
 from tests.support.fault_proxy import ALWAYS, Vendor
 from tests.transfer.world import counts, noise
 
@@ -66,8 +66,8 @@ def test_a_store_that_refuses_new_checksums_still_takes_every_file(world, proxy)
 
 
 def test_a_split_listing_does_not_list_finished_folders_again(world, proxy, monkeypatch):
-    monkeypatch.setattr(scan, "SPLIT_AFTER", 40)
-    monkeypatch.setattr(scan, "BATCH", 5)
+    monkeypatch.setattr(crawl, "SPLIT_AFTER", 40)
+    monkeypatch.setattr(crawl, "BATCH", 5)
     store, target = world.tree("proxied", FILES), world.tree("disk")
     proxy.reset()
     world.sync(store, target)
@@ -95,10 +95,10 @@ def test_a_sync_into_a_missing_bucket_fails_before_any_upload(world, proxy, dry_
 
 
 def test_jobs_stay_within_the_limit_on_descriptors(world, proxy, monkeypatch):
-    monkeypatch.setattr(workers, "descriptor_limit", lambda: 32)
+    monkeypatch.setattr(threads, "descriptor_limit", lambda: 32)
     started = []
-    start = workers.start_thread
-    monkeypatch.setattr(workers, "start_thread", lambda work: started.append(start(work)))
+    start = threads.start_thread
+    monkeypatch.setattr(threads, "start_thread", lambda work: started.append(start(work)))
     source, store = world.tree("disk", FILES), world.tree("proxied")
     assert counts(world.sync(source, store, jobs=256)) == (70, 0, 0, 0)
     assert len(started) == 4

@@ -247,7 +247,7 @@ def test_a_source_that_changes_under_a_copy_is_never_published_torn(world, size)
         if offset:
             edit()
 
-    calls.before["file", "read_file"] = edit
+    calls.before["file", "open_reader"] = edit if size < MIB else None
     calls.before["file", "read_into"] = edit_before_the_second_part
     world.copy(source / "f", target / "f")
     assert target.files() == {"f": bytes([1]) * size}

@@ -7,7 +7,7 @@ import pytest
 
 import modfs
 from modfs.plugin import hookimpl, temporary_name
-from modfs.transfer.records.runs import Runs
+from modfs.transfer.journal.runs import Runs
 from tests.support.fault_proxy import ALWAYS
 from tests.transfer.world import SAMPLE, counts, failed_names
 
@@ -48,8 +48,8 @@ def test_over_max_delete_nothing_is_deleted(world):
     source, target = world.tree("disk", {"f": b"1"}), world.tree("disk", SAMPLE)
     with pytest.raises(modfs.TransferError, match=r"4 of the files .* limit of 3") as caught:
         world.sync(source, target, delete=True, max_delete=3)
-    assert counts(caught.value.report) == (1, 0, 0, 0)
-    assert target.files() == {**SAMPLE, "f": b"1"}
+    assert counts(caught.value.report) == (0, 0, 0, 0)
+    assert target.files() == SAMPLE
     assert world.sync(source, target, delete=True, max_delete=4).deleted == 4
 
 

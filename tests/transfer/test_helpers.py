@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import modfs
-from modfs.transfer.running import helpers, lane
+from modfs.transfer.runners import dispatch, helpers
 from tests.transfer.world import counts, failed_names, noise, wait_until
 
 FILES = {f"{number % 3}/{number}": noise(50, number) for number in range(60)}
@@ -15,22 +15,22 @@ FILES = {f"{number % 3}/{number}": noise(50, number) for number in range(60)}
 @pytest.fixture
 def offers(monkeypatch):
     """Have one helper start at once, and be ready for the first batch. Give its answers."""
-    monkeypatch.setattr(lane, "HELPERS_FROM", 1)
-    monkeypatch.setattr(lane, "_INLINE_FILES", 10)
+    monkeypatch.setattr(dispatch, "HELPERS_FROM", 1)
+    monkeypatch.setattr(dispatch, "INLINE_FILES", 10)
     monkeypatch.setattr(helpers, "_core_count", lambda: 2)
-    take = helpers.Helper.take
+    take = helpers.Helper.submit
 
     class Offers(list):
         before = staticmethod(lambda helper: None)
 
-    def take_when_ready(helper, copies, receive):
+    def take_when_ready(helper, copies):
         wait_until(lambda: helper._is_ready or not helper._listener.is_alive())
         offers.before(helper)
-        offers.append(take(helper, copies, receive))
+        offers.append(take(helper, copies))
         return offers[-1]
 
     offers = Offers()
-    monkeypatch.setattr(helpers.Helper, "take", take_when_ready)
+    monkeypatch.setattr(helpers.Helper, "submit", take_when_ready)
     return offers
 
 

@@ -5,8 +5,7 @@ from collections import Counter
 
 import pytest
 
-from modfs.plugin import PartLimits
-from modfs.transfer.moving import mover, parts
+from modfs.transfer.work import parts
 from tests.support.fault_proxy import ALWAYS, Vendor
 from tests.transfer.world import MIB, counts, noise
 
@@ -35,16 +34,17 @@ def test_without_the_journal_equal_files_are_not_sent_again(world, cost, cache):
     source, store = world.tree("disk", {**FILES, "big": noise(11 * MIB)}), world.tree("proxied")
     world.sync(source, store)
     shutil.rmtree(cache)
-    # Only the object itself tells its mode and time.
-    assert cost(world.sync, source, store) == {"ListObjectsV2": 1, "HeadObject": 21}
+    # Only the object itself tells its mode and time, and the sizes of its first and last part.
+    assert cost(world.sync, source, store) == {"ListObjectsV2": 1, "HeadObject": 23}
     assert cost(world.sync, source, store) == {"ListObjectsV2": 1}
 
 
-def test_an_edit_of_the_same_size_is_one_request(world, cost):
+def test_an_edit_of_the_same_size_is_a_look_and_a_write(world, cost):
     source, store = world.tree("disk", FILES), world.tree("proxied")
     world.sync(source, store)
     source.fill({"0/0": bytes(100)})
-    assert cost(world.sync, source, store) == {"ListObjectsV2": 1, "PutObject": 1}
+    # A listing's ETag may be no MD5, and a file that was only touched must not be sent again.
+    assert cost(world.sync, source, store) == {"ListObjectsV2": 1, "HeadObject": 1, "PutObject": 1}
 
 
 def test_deletions_go_in_one_batch(world, cost):
@@ -65,7 +65,7 @@ def test_a_large_file_crosses_the_network_once(world, cost, proxy):
     source, store = world.tree("disk", {"big": noise(size)}), world.tree("proxied")
     assert cost(world.copy, source / "big", store + "/") == {
         "CreateMultipartUpload": 1,
-        "UploadPart": 3,
+        "UploadPart": 4,  # One byte, once for each bucket, shows whether its ETags are MD5s.
         "CompleteMultipartUpload": 1,
     }
     assert size < proxy.uploaded < size + 2000
@@ -77,9 +77,8 @@ def test_a_large_file_crosses_the_network_once(world, cost, proxy):
 def test_a_copy_inside_one_store_keeps_metadata_at_every_size(
     world, minio, proxy, monkeypatch, copies
 ):
-    for module in (mover, parts):
-        monkeypatch.setattr(module, "LARGEST_STORE_COPY", 6 * MIB)
-    monkeypatch.setattr(parts, "_STORE_COPY_PART", 5 * MIB)
+    monkeypatch.setattr(parts, "LARGEST_STORE_COPY", 6 * MIB)
+    monkeypatch.setattr(parts, "STORE_COPY_PART", 5 * MIB)
     proxy.vendor = Vendor(multipart_copy=copies == "parts")
     if copies == "nothing":
         proxy.inject("403", "CopyObject", times=ALWAYS)
@@ -109,15 +108,3 @@ def test_two_endpoints_stream_with_nothing_on_the_local_disk(world, proxy, monke
     assert not calls.names("file")
     assert not {"CopyObject", "UploadPartCopy"} & set(proxy.operations())
     assert target.files() == files
-
-
-@pytest.mark.parametrize(
-    ("size", "expected"), [(9 * MIB, 8), (20 * 2**30, 21), (200 * 2**30, 32), (5 * 2**40, 525)]
-)
-def test_part_size_follows_the_size(size, expected):
-    assert parts.part_size_for(size, PartLimits(min_size=5 * MIB)) == expected * MIB
-
-
-def test_a_file_too_large_for_the_store_is_refused_at_once():
-    with pytest.raises(OSError, match="up to 1,000 bytes"):
-        parts.part_size_for(1001, PartLimits(max_size=100, max_count=10))

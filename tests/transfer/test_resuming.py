@@ -11,7 +11,7 @@ import time
 import pytest
 
 import modfs
-from modfs.transfer.records.journal import FILE_NAME
+from modfs.transfer.journal.database import FILE_NAME
 from tests.support.fault_proxy import ALWAYS
 from tests.transfer.world import MIB, SAMPLE, noise, start_modfs, wait_until
 

@@ -6,14 +6,12 @@ import shutil
 import sqlite3
 import subprocess
 import threading
-import time
 
 import pytest
 
 import modfs
-from modfs.storage import spill
-from modfs.transfer.planning import scan
-from modfs.transfer.records import journal
+from modfs.storage import crawl, spill
+from modfs.transfer.journal import database as journal
 from tests.support.programs import require
 from tests.transfer.world import MIB, SAMPLE, counts, edit_in_secret, failed_names, noise
 
@@ -84,13 +82,13 @@ def test_files_that_share_a_crc32_are_told_apart(world):
 
 def test_quick_goes_by_size_and_time_alone(world, cache):
     source = world.tree("disk", {"same": b"old", "touched": b"old"})
-    for kind in ("disk", "s3"):
+    for kind, after_a_touch in (("disk", (1, 1, 0, 0)), ("s3", (0, 2, 0, 0))):
         target = world.tree(kind)
         source.fill({"same": b"old"})
         world.sync(source, target)
         edit_in_secret(source / "same", b"new")
         os.utime(source / "touched", ns=(0, os.stat(source / "touched").st_mtime_ns - 10**10))
-        assert counts(world.sync(source, target, quick=True)) == (1, 1, 0, 0)
+        assert counts(world.sync(source, target, quick=True)) == after_a_touch
         assert (target / "same").read() == b"old"
         assert counts(world.sync(source, target)) == (1, 1, 0, 0)
 
@@ -200,10 +198,9 @@ def test_time_mode_and_empty_directories_survive_a_round_trip(world, minio):
     assert (back / "void/deep").path.is_dir()
     bucket, key = (store / "run.sh").bucket_and_key
     stored = minio.client.head_object(Bucket=bucket, Key=key)["Metadata"]
-    assert {name.lower(): value for name, value in stored.items()} == {
-        "mtime": "1500000000.123456789",
-        "mode": "100751",
-    }
+    stored = {name.lower(): value for name, value in stored.items()}
+    stored.pop("md5chksum", None)  # It is there until a reply has shown that ETags are MD5s.
+    assert stored == {"mtime": "1500000000.123456789", "mode": "100751"}
 
 
 @pytest.mark.parametrize("there", ["disk", "s3"])
@@ -212,7 +209,8 @@ def test_a_new_mode_or_time_reaches_the_mirror_without_a_copy(world, there):
     world.sync(source, target)
     os.chmod(source / "f", 0o700)
     os.utime(source / "f", ns=(0, OLD_TIME))
-    assert counts(world.sync(source, target)) == (0, 1, 0, 0)
+    report = world.sync(source, target)
+    assert (report.updated, counts(report)) == (1, (0, 0, 0, 0))
     world.sync(target, back)
     status = os.stat(back / "f")
     assert (status.st_mode & 0o777, status.st_mtime_ns) == (0o700, OLD_TIME)
@@ -224,11 +222,11 @@ def test_a_new_mode_on_s3_reaches_those_who_have_the_file_already(world):
     world.sync(first, store)
     for copy in (second, third):
         world.sync(store, copy)
-    time.sleep(1.05)  # S3 tells its time in whole seconds.
     os.chmod(second / "f", 0o700)
     world.sync(second, store)
     for copy in (first, third):
-        assert counts(world.sync(store, copy)) == (0, 1, 0, 0)
+        report = world.sync(store, copy)
+        assert (report.updated, counts(report)) == (1, (0, 0, 0, 0))
         assert os.stat(copy / "f").st_mode & 0o777 == 0o700
 
 
@@ -301,7 +299,7 @@ def test_a_pipe_in_the_source_is_skipped_and_its_counterpart_kept(world):
 def test_a_mirror_is_exact_when_its_indexes_spill(world, monkeypatch, here, there):
     monkeypatch.setattr(spill, "MOST_HELD", 7)
     monkeypatch.setattr(spill, "SPOOL_CHUNK", 3)
-    monkeypatch.setattr(scan, "BATCH", 5)
+    monkeypatch.setattr(crawl, "BATCH", 5)
     files = {f"{'flat' if n % 2 else n % 30}/{n}": b"%d" % n for n in range(120)}
     stale = {f"{'flat' if n % 2 else n % 40}/{n}": b"%d" % (n // 3 * 3) for n in range(60, 160)}
     source, target = world.tree(here, files), world.tree(there, stale)
@@ -310,8 +308,8 @@ def test_a_mirror_is_exact_when_its_indexes_spill(world, monkeypatch, here, ther
 
 
 def test_a_long_listing_goes_on_in_parallel_and_misses_nothing(world, proxy, monkeypatch):
-    monkeypatch.setattr(scan, "SPLIT_AFTER", 10)
-    monkeypatch.setattr(scan, "BATCH", 5)
+    monkeypatch.setattr(crawl, "SPLIT_AFTER", 10)
+    monkeypatch.setattr(crawl, "BATCH", 5)
     files = {f"{n % 3}/{n % 2}/{n}": b"%d" % n for n in range(42)} | {"top": b"", "z": b""}
     store = world.tree("proxied", {"1/": None, "void/": None, **files})
     target = world.tree("disk")

@@ -63,7 +63,7 @@ def test_a_flipped_byte_in_an_upload_is_sent_again(world, proxy, data, checksums
     assert target.files() == {"f": data}
 
 
-@pytest.mark.parametrize(("etags", "unverified"), [("opaque", 2), ("false-md5", 0)])
+@pytest.mark.parametrize(("etags", "unverified"), [("opaque", 1), ("false-md5", 0)])
 def test_a_store_whose_etags_are_not_md5s_works(world, proxy, etags, unverified):
     proxy.vendor = Vendor(etags=etags, checksums="refused")
     files = {"small": SMALL, "large": LARGE}

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from modfs.transfer.running.width import Width
+from modfs.transfer.runners.tuner import ThreadTuner
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from modfs.transfer.running.width import Width
     ],
 )
 def test_threads_settle_where_more_would_gain_nothing(latency, store_rate, cpu_per_task, expected):
-    width, finished, seen = Width(1), 0.0, []
+    width, finished, seen = ThreadTuner(1), 0.0, []
     width.allow(16, 256)
     for tick in range(1000):
         finished += min(width.threads / latency, store_rate, 1 / cpu_per_task) / 50

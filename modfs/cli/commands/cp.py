@@ -33,6 +33,9 @@ _NOT_FOR_STREAMS = ("exclude", "include", "exclude_from", "links", "jobs", "proc
     type=size,
     help="About how much standard input holds, so that its parts are large enough.",
 )
+@click.option(
+    "--allow-empty", is_flag=True, help="Let empty input from - or a pipe replace a file's content."
+)
 @transfer_options
 @click.pass_obj
 def cp(
@@ -56,6 +59,7 @@ def cp(
     if STREAM in (*sources, dst):
         _check_stream_usage(sources, dst, {**options, "recursive": recursive})
     if dst == STREAM:
+        del options["allow_empty"]
         # Progress would be drawn in the middle of the content.
         options["quiet"] |= session.output.results_on_terminal and not options["dry_run"]
         run_transfer(session, uris, functools.partial(_to_stdout, session, sources), options)
@@ -75,7 +79,7 @@ def _check_stream_usage(sources: tuple[str, ...], dst: str, options: dict[str, A
         raise click.UsageError("Standard input (-) must be the only source, and go to a file")
     refused: tuple[str, ...] = (*_NOT_FOR_STREAMS, "recursive")
     if dst == STREAM:
-        refused += ("as_json", "verbose")
+        refused += ("as_json", "verbose", "allow_empty")
     for name in refused:
         if options[name]:
             flag = name.removeprefix("as_").replace("_", "-")

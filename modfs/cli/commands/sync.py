@@ -28,7 +28,7 @@ from modfs.cli.transferring import run_transfer, transfer_options
     metavar="N",
     help="Delete nothing, and fail, if more than N files would go.",
 )
-@click.option("--allow-empty", is_flag=True, help="Let an empty SRC empty DST.")
+@click.option("--allow-empty", is_flag=True, help="Let an empty or tiny SRC empty DST.")
 @click.option("--quick", is_flag=True, help="Take files of equal size and time to be equal.")
 @transfer_options
 @click.pass_obj

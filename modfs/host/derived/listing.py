@@ -84,13 +84,13 @@ class Listing:
             self._require_directory(prefix)
 
     @slot(lambda can: can.lists)
-    def list_tree(self, path: str) -> Iterator[Entry]:
+    def list_tree(self, path: str, with_marker: bool = False) -> Iterator[Entry]:
         prefix = as_prefix(path)
         found = False
         for entry in self._descendants(prefix):
             found = True
             # A marker that holds bytes is data, which a copy must not pass over in silence.
-            if entry.path != prefix or (entry.size and self.has_prefixes):
+            if entry.path != prefix or (self.has_prefixes and (with_marker or entry.size)):
                 yield entry
         if not found:
             self._require_directory(prefix)

@@ -11,27 +11,13 @@ from modfs.errors import os_error
 from modfs.host import threads
 from modfs.host.derived.drafts import Draft
 from modfs.host.derived.publishing import SPOOL_IN_MEMORY
-from modfs.plugin import DeclinedError, Entry, Origin, Part, PartLimits, Upload, WriteOptions
+from modfs.plugin import DeclinedError, Entry, Origin, Part, Upload, WriteOptions
+from modfs.toolkit.checksums import crc32
+from modfs.toolkit.parts import stream_part_size
 
 BYTES_IN_FLIGHT = 64 * 2**20
 KEPT_WHEN_PREPARED = 256 * 2**10
 """A file up to this size waits for its transaction in memory, and a larger one in the store."""
-
-
-def part_size(limits: PartLimits, expected: int, index: int) -> int:
-    """Give the size of a stream's part, counting from 0.
-
-    Parts are equal for as long as they can be, because some stores demand it. Past the expected
-    size and a tenth of the allowed parts they double, nine times, so that S3 takes over 5 TiB.
-    """
-    first = max(limits.preferred_size, limits.min_size)
-    needed = -(-expected // max(1, limits.max_count // 2))
-    if needed > first:
-        first = -(-needed // 2**20) * 2**20 if needed > 2**20 else needed
-    steady = max(-(-expected // first), limits.max_count // 10, 1)
-    step = max(1, (limits.max_count - steady) // 9)
-    doublings = 0 if index < steady else 1 + (index - steady) // step
-    return min(limits.max_size, first << doublings)
 
 
 class PartsDraft(Draft):
@@ -45,7 +31,7 @@ class PartsDraft(Draft):
 
     def _new_part(self) -> None:
         self._index = len(self._stored) + len(self._sending)
-        self._capacity = part_size(self._native.part_limits, self._expected, self._index)
+        self._capacity = stream_part_size(self._native.part_limits, self._expected, self._index)
         self._buffer: BinaryIO = io.BytesIO()
         self._filled = 0
         self._crc32 = 0
@@ -55,8 +41,6 @@ class PartsDraft(Draft):
         return self._upload
 
     def write(self, data: memoryview) -> None:
-        from zlib_ng import zlib_ng
-
         while data:
             # A full part waits for the next byte, so a file of exactly one part is one request.
             if self._filled == self._capacity:
@@ -70,7 +54,7 @@ class PartsDraft(Draft):
 
                 self._buffer = tempfile.TemporaryFile()  # noqa: SIM115
             self._filled += self._buffer.write(piece)
-            self._crc32 = zlib_ng.crc32(piece, self._crc32)
+            self._crc32 = crc32(piece, self._crc32)
 
     def flush(self) -> None:
         while self._sending and self._sending[0].done:

@@ -117,11 +117,9 @@ class Retrying:
             if self._left_behind is None or self._left_behind.done:
                 task.wait(threads.GRACE_SECONDS)
                 self._left_behind = None if task.done else task
-            if task.done:
-                return task.outcome()
-            if OPERATIONS[name].changes:
+            if not task.done:
                 raise os_error(errno.ECANCELED, "The store did not answer the clean-up in time")
-            return None  # Nothing is left in the store, and an error would hide the interruption.
+            return task.outcome()
 
         return clean_up
 

@@ -1,1 +1,0 @@
-"""From the listings of both sides to the steps that would make them equal."""

@@ -1,1 +1,0 @@
-"""What one run leaves in the cache folder for the next."""

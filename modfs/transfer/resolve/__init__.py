@@ -1,0 +1,1 @@
+"""From the arguments of a call to its transfers, and what is refused at the outset."""

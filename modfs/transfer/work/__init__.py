@@ -1,0 +1,1 @@
+"""Performing tasks. Nothing here knows where it runs, counts anything or keeps a journal."""

@@ -1,0 +1,96 @@
+"""Small files whose requests travel together. What a batch misses comes back as `Again`."""
+
+from __future__ import annotations
+
+import io
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from modfs.plugin import Entry, WriteOptions
+from modfs.storage import verify
+from modfs.toolkit.checksums import crc32
+from modfs.transfer.control import Meter
+from modfs.transfer.model import Again, Copy, Result
+from modfs.transfer.route import Route, blame_target, blaming
+from modfs.transfer.versions import is_steady, version_read
+from modfs.transfer.work.files import finished, read_listed, write_options
+
+LARGEST_FILE = 128 * 2**10
+_REST_SECONDS = 5.0
+"""After a batch with several misses. Single calls back off from a store that is overloaded."""
+
+_T = TypeVar("_T")
+
+
+def suits(route: Route) -> bool:
+    """Say whether batches would spare this route any waiting."""
+    policy, source, target = route.policy, route.source, route.target
+    if route.is_local or policy.in_store or policy.renames or policy.dry_run or policy.into_pipe:
+        return False
+    return (
+        (source.low_latency or "read_files" in source.native)
+        and (target.low_latency or "write_files" in target.native)
+        and route.writes_are_verified
+        and source.max_concurrency is target.max_concurrency is None
+    )
+
+
+def fits(task: object) -> bool:
+    return type(task) is Copy and task.old is None and 0 <= task.source.size <= LARGEST_FILE
+
+
+def copy_together(route: Route, copies: Sequence[Copy], meter: Meter) -> list[Result]:
+    results: list[Result] = [Again()] * len(copies)
+    if time.monotonic() < route.batches_rest_until:
+        return results
+    steady = [bool(_unless_it_fails(is_steady, route.source, copy.source)) for copy in copies]
+    files, facts = [], []
+    for index, file in enumerate(_read(route, [copy.source for copy in copies])):
+        if file is None:
+            continue
+        (source, data), copy = file, copies[index]
+        if check := source.checksums and verify.check_for(route.source, source):
+            check.update(data)
+            if not check.matches:
+                continue
+        options = write_options(route, copy, source, None if route.target_is_near else crc32(data))
+        files.append((copy.path, data, options))
+        verified = route.source_is_near or bool(check)
+        facts.append((index, verified, version_read(copy.source, source, steady[index])))
+    meter.pace.check()
+    done = 0
+    for (_, data, options), (index, verified, version), written in zip(
+        files, facts, _write(route, files), strict=True
+    ):
+        if written is not None:
+            reason = copies[index].reason
+            results[index] = finished(options, len(data), reason, verified, version, written)
+            done += 1
+    if len(copies) - done > 1:
+        route.batches_rest_until = time.monotonic() + _REST_SECONDS
+    return results
+
+
+def _read(route: Route, sources: list[Entry]) -> Sequence[tuple[Entry, bytes] | None]:
+    if route.source.low_latency:
+        return [_unless_it_fails(read_listed, route, source) for source in sources]
+    return route.source.random_access.read_files([source.path for source in sources])
+
+
+def _write(route: Route, files: list[tuple[str, bytes, WriteOptions]]) -> Sequence[Entry | None]:
+    writable = route.target.writable
+    if route.target.low_latency:
+        return [
+            _unless_it_fails(writable.write, path, io.BytesIO(data), options)
+            for path, data, options in files
+        ]
+    with blaming(blame_target):
+        return writable.write_files(files)
+
+
+def _unless_it_fails(call: Callable[..., _T], *args: Any) -> _T | None:
+    try:
+        return call(*args)
+    except OSError:
+        return None
