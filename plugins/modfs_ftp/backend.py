@@ -14,6 +14,7 @@ import re
 import shutil
 import ssl
 import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -31,6 +32,7 @@ from modfs.plugin import (
     os_error,
     retryable,
 )
+from modfs.toolkit import retry
 from modfs.toolkit.paths import is_temporary, parent_prefix
 from modfs_ftp.facts import Facts
 from modfs_ftp.listing import Lister, may_be_altered
@@ -105,6 +107,8 @@ class FtpBackend(Backend):
         return Reader(entry, facts, sequential=True)
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
+        if length < reader.entry.size and reader.handle.unique is None:
+            _outwait_second(reader.entry)
         try:
             data = self._retrieve(reader.entry, offset, length)
         except (FileNotFoundError, IsADirectoryError, RefusedError):
@@ -269,6 +273,13 @@ class FtpBackend(Backend):
             with contextlib.suppress(*complaints):
                 ftp.voidresp()
         return data
+
+
+def _outwait_second(entry: Entry) -> None:
+    """Within the second of its last change, a file can be replaced without a sign."""
+    left = (entry.mtime_ns or 0) / 10**9 + 1.05 - time.time()
+    if 0 < left < 2:
+        retry.sleep(left)
 
 
 def _absolute(path: str) -> str:

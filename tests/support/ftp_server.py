@@ -82,6 +82,7 @@ def running_vsftpd(root, *, upload_only=False):
     Run so, it cannot change its root: `uri` has the folder's whole path.
     """
     port = free_port()
+    root.chmod(0o755)
     settings = {
         "run_as_launching_user": "YES",
         "seccomp_sandbox": "NO",

@@ -6,7 +6,7 @@ import functools
 import pytest
 
 import modfs
-from modfs import TransferError
+from modfs import SourceChangedError, TransferError
 from modfs_ftp.facts import Facts, parse_facts, parse_line
 from tests.support.ftp_server import running_ftp, running_rclone_ftp, running_vsftpd
 
@@ -73,6 +73,16 @@ def test_a_directory_is_no_file_and_an_absent_name_no_error(connect, root, runni
     assert not fs.exists(f"{uri}/absent/a")
     with pytest.raises(IsADirectoryError):
         fs.read_bytes(f"{uri}/d[1]")
+
+
+def test_a_reader_notices_a_prompt_replacement_on_a_server_without_file_ids(connect, root):
+    fs, uri = connect(running_vsftpd)
+    fill(root, {"a": b"old old"})
+    with fs.open_random(f"{uri}/a") as file:
+        assert file.read_at(0, 3) == b"old"
+        fill(root, {"a": b"new new"})
+        with pytest.raises(SourceChangedError):
+            file.read_at(4, 3)
 
 
 def test_a_name_that_the_server_trims_never_replaces_another(connect, root):
