@@ -113,5 +113,6 @@ def running_rclone_ftp(root):
     port = free_port()
     command = [require("rclone"), "serve", "ftp", root, "--addr", f"127.0.0.1:{port}"]
     command += ["--user", USERNAME, "--pass", PASSWORD, "--public-ip", "127.0.0.1"]
-    with serving([*command, "--dir-cache-time", "0", "--config", os.devnull], port):
+    # With no cache at all, it grows slower with each folder.
+    with serving([*command, "--dir-cache-time", "100ms", "--config", os.devnull], port):
         yield FtpServer(root, port)
