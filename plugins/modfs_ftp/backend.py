@@ -156,6 +156,9 @@ class FtpBackend(Backend):
 
     def rename(self, source: str, target: str) -> None:
         moves_directory = source not in self._held and self._facts(source).kind == "dir"
+        # A server on top of an object store would move the files one by one.
+        if moves_directory and _absolute(target).startswith(_absolute(source) + "/"):
+            raise os_error(errno.EINVAL, "A directory cannot move into itself")
         replaced = self._kind(target)
         if replaced and (replaced == "dir") != moves_directory:
             raise os_error(errno.ENOTDIR if moves_directory else errno.EISDIR)
@@ -201,7 +204,7 @@ class FtpBackend(Backend):
         try:
             with self._session.use(_absolute(path)) as ftp:
                 ftp.storbinary(f"STOR {_absolute(path)}", source, _BLOCK)
-        except RefusedError:
+        except (FileExistsError, RefusedError):
             self._explain_target(path)
             raise
         try:

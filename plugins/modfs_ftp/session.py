@@ -22,7 +22,7 @@ _PHRASES = (
     (re.compile("not a directory", re.I), errno.ENOTDIR),
     (re.compile("is a directory", re.I), errno.EISDIR),
     (re.compile("not empty", re.I), errno.ENOTEMPTY),
-    (re.compile("file exists", re.I), errno.EEXIST),
+    (re.compile("(file|already) exists", re.I), errno.EEXIST),
     (re.compile("name too long", re.I), errno.ENAMETOOLONG),
     (re.compile("no space|quota", re.I), errno.ENOSPC),
     (re.compile("permission|privilege|denied|not permitted", re.I), errno.EACCES),

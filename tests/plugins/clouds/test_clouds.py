@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 import types
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -357,3 +358,30 @@ def test_az_does_not_believe_the_md5_of_a_blob_that_is_edited_in_place(az, tmp_p
     blob.upload_page(b"x" * 512, 0, 512)
     az.fs.sync(az.uri, tmp_path / "out")
     assert (tmp_path / "out/disk").read_bytes() == b"x" * 512
+
+
+def test_az_makes_and_removes_data_lake_s_folders(az, monkeypatch):
+    from requests.adapters import HTTPAdapter
+    from urllib3 import HTTPResponse
+
+    def as_data_lake(adapter, request, **options):
+        name = unquote(urlsplit(request.url).path).partition(f"{az.bucket}/")[2]
+        if name.endswith("/"):
+            status, code = 400, "InvalidUri"
+        elif request.method == "DELETE" and f"\n{name}/" in "\n".join(
+            ["", *az.server.keys(az.bucket)]
+        ):
+            status, code = 409, "DirectoryIsNotEmpty"
+        else:
+            return send(adapter, request, **options)
+        reply = HTTPResponse(io.BytesIO(), {"x-ms-error-code": code}, status, preload_content=False)
+        return adapter.build_response(request, reply)
+
+    send = HTTPAdapter.send
+    monkeypatch.setattr(HTTPAdapter, "send", as_data_lake)
+    for folder in ("d", "d/e", "d/e/empty"):
+        az.fs.mkdir(f"{az.uri}/{folder}")
+    az.fs.write_bytes(f"{az.uri}/d/e/a", b"a")
+    assert az.server.keys(az.bucket) == ["d", "d/e", "d/e/a", "d/e/empty"]
+    az.fs.rmtree(f"{az.uri}/d")
+    assert az.server.keys(az.bucket) == []
