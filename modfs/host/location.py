@@ -50,7 +50,7 @@ class Location(NamedTuple):
     def absolute_uri(self) -> str:
         """The same place from any working directory."""
         is_plain_path = self.mount.scheme == uris.LOCAL_SCHEME and not uris.is_quoted(self.uri)
-        return "/" + self.path if is_plain_path else self.uri
+        return "/" + uris.system_text(self.path) if is_plain_path else self.uri
 
     def child(self, relative: str) -> Location:
         return Location(self.mount, self.prefix + relative, uris.join(self.uri, relative))
@@ -63,7 +63,7 @@ class Location(NamedTuple):
         if path.startswith(prefix):
             return self.child(path[len(prefix) :])
         if self.mount.scheme == uris.LOCAL_SCHEME and not uris.is_quoted(self.uri):
-            return Location(self.mount, path, "/" + path)
+            return Location(self.mount, path, "/" + uris.system_text(path))
         root = f"{self.mount.scheme}://{self.mount.authority}/"
         return Location(self.mount, path, uris.join(root, path))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
@@ -11,6 +12,7 @@ from modfs.errors import InvalidURIError
 from modfs.redaction import redact_uri
 
 LOCAL_SCHEME = "file"
+_IS_UTF8 = sys.getfilesystemencoding() == "utf-8"
 
 SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+._-]*")
 _AFTER_SCHEME = re.compile(r"([^/?#]*)/?(.*)", re.DOTALL)
@@ -78,7 +80,7 @@ def _split_after_scheme(scheme: str, rest: str) -> tuple[str, str, str]:
     if scheme == LOCAL_SCHEME:
         if not rest:
             raise InvalidURIError("file:// names no path: write file:///absolute/path")
-        return scheme, authority, local_path("/" + unquote(path))
+        return scheme, authority, local_path("/" + system_text(unquote(_utf8_text(path))))
     return scheme, authority, path
 
 
@@ -95,12 +97,36 @@ def local_path(path: str) -> str:
                 "or put ./ before a new local name"
             )
         path = f"{os.getcwd()}/{path}"
+    if not _IS_UTF8:
+        path = _utf8_path(path)
     if "//" not in path and "/." not in path:
         return path[1:]
     *parents, last = path.split("/")
     return "/".join(
         [*(name for name in parents if name not in ("", ".")), "" if last == "." else last]
     )
+
+
+def system_text(text: str) -> str:
+    """Spell a local path as `os` does. Plugins get its bytes read as UTF-8, under any locale."""
+    return text if _IS_UTF8 else os.fsdecode(text.encode(errors="surrogateescape"))
+
+
+def _utf8_text(text: str) -> str:
+    try:
+        return text if _IS_UTF8 else os.fsencode(text).decode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text  # The locale has no spelling for it.
+
+
+def _utf8_path(path: str) -> str:
+    """Take each name as `os` would, unless only the file of that name in UTF-8 exists."""
+    known = ""
+    for name in path.split("/")[1:]:
+        as_os, as_utf8 = f"{known}/{_utf8_text(name)}", f"{known}/{name}"
+        is_absent = as_os != as_utf8 and not os.path.lexists(system_text(as_os))
+        known = as_utf8 if is_absent and os.path.lexists(system_text(as_utf8)) else as_os
+    return known
 
 
 def is_quoted(uri: str) -> bool:
@@ -119,6 +145,8 @@ def join(uri: str, relative: str) -> str:
         from urllib.parse import quote
 
         relative = quote(relative, errors="surrogateescape")
+    elif not _IS_UTF8 and not re.match(f"{SCHEME.pattern}://", uri):
+        relative = system_text(relative)
     return as_directory(uri) + relative
 
 

@@ -17,11 +17,13 @@ from modfs.plugin import (
     Upload,
     WriteOptions,
 )
+from modfs.toolkit.staging import Writer, WriterOperations
 from modfs_file import (
     copying,
     durability,
     entries,
     leases,
+    machine,
     metadata,
     mounts,
     names,
@@ -29,9 +31,10 @@ from modfs_file import (
     uploads,
     writers,
 )
+from modfs_file.spelling import file_of, for_system, from_system
 
 
-class FileBackend(Backend):
+class FileBackend(WriterOperations, Backend):
     """Files on this machine."""
 
     api = (1, 1)
@@ -71,16 +74,16 @@ class FileBackend(Backend):
         return entries.list_dir(prefix)
 
     def locate(self, path: str) -> tuple[str, str]:
-        return f"file:{names.machine_identity()}", names.true_spelling("/" + path)[1:]
+        return f"file:{machine.identity()}", from_system(names.true_spelling(file_of(path)))[1:]
 
     def folds_names(self, prefix: str) -> bool:
-        return names.folds_names("/" + prefix)
+        return names.folds_names(file_of(prefix))
 
     def is_cached_view(self, prefix: str) -> bool:
-        return mounts.is_view("/" + prefix)
+        return mounts.is_view(file_of(prefix))
 
     def is_being_written(self, path: str) -> bool | None:
-        return leases.is_being_written("/" + path)
+        return leases.is_being_written(file_of(path))
 
     def read_live(self, path: str, offset: int, length: int) -> bytes:
         return reading.read_live(path, offset, length)
@@ -108,23 +111,8 @@ class FileBackend(Backend):
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         return writers.write(path, source, options)
 
-    def open_writer(self, path: str, options: WriteOptions) -> writers.Writer:
+    def open_writer(self, path: str, options: WriteOptions) -> Writer:
         return writers.open_writer(path, options)
-
-    def write_chunk(self, writer: writers.Writer, data: memoryview) -> None:
-        writer.write(data)
-
-    def sync_writer(self, writer: writers.Writer) -> None:
-        writer.sync()
-
-    def prepare_writer(self, writer: writers.Writer) -> None:
-        writer.prepare()
-
-    def commit_writer(self, writer: writers.Writer) -> Entry | None:
-        return writer.commit()
-
-    def abort_writer(self, writer: writers.Writer) -> None:
-        writer.abort()
 
     def begin_upload(self, path: str, options: WriteOptions) -> str:
         return uploads.begin(path, options)
@@ -145,34 +133,35 @@ class FileBackend(Backend):
         uploads.abort(upload)
 
     def sync_files(self, paths: Sequence[str]) -> None:
-        durability.sync_files(["/" + path for path in paths])
+        durability.sync_files([file_of(path) for path in paths])
 
     def delete(self, path: str) -> None:
-        names.delete("/" + path)
+        names.delete(file_of(path))
 
     def mkdir(self, path: str) -> None:
-        os.mkdir("/" + path)
+        os.mkdir(file_of(path))
 
     def rmdir(self, path: str) -> None:
-        os.rmdir("/" + path)
+        os.rmdir(file_of(path))
 
     def rename(self, source: str, target: str) -> None:
-        names.rename("/" + source, "/" + target)
+        names.rename(file_of(source), file_of(target))
 
     def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry | None:
         return copying.copy(origin.entry, path, options)
 
     def set_attributes(self, path: str, attributes: Attributes) -> None:
-        metadata.set_attributes("/" + path, attributes)
+        metadata.set_attributes(file_of(path), attributes)
 
     def read_link(self, path: str) -> str | None:
-        return names.read_link("/" + path)
+        text = names.read_link(file_of(path))
+        return text and from_system(text)
 
     def make_link(self, path: str, text: str) -> None:
-        names.make_link("/" + path, text)
+        names.make_link(file_of(path), for_system(text))
 
     def make_hard_link(self, source: str, target: str) -> None:
-        names.make_hard_link("/" + source, "/" + target)
+        names.make_hard_link(file_of(source), file_of(target))
 
     def copy_extended_attributes(self, source: str, target: str) -> None:
-        metadata.copy_extended_attributes("/" + source, "/" + target)
+        metadata.copy_extended_attributes(file_of(source), file_of(target))

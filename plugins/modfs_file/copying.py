@@ -6,8 +6,10 @@ import errno
 import os
 
 from modfs.plugin import DeclinedError, Entry, WriteOptions, os_error
-from modfs_file.descriptors import copy_range
-from modfs_file.entries import describe, stat, wait_out_tick
+from modfs.toolkit.staging import StagedWriter, aborting
+from modfs_file.descriptors import copy_range, open_to_read
+from modfs_file.entries import stat, wait_out_tick
+from modfs_file.spelling import file_of
 from modfs_file.staging import StagedFile, create_if_free
 from modfs_file.targets import check_version, claim
 
@@ -23,34 +25,29 @@ def copy(origin: Entry, path: str, options: WriteOptions) -> Entry | None:
     if options.attributes is None:
         options = options._replace(attributes=origin.attributes)
 
-    def fill(descriptor: int) -> None:
-        copy_version(origin, descriptor, 0, origin.size)
+    def fill(descriptor: int, holes: bool = True) -> None:
+        copy_version(origin, descriptor, 0, origin.size, holes)
 
     if created := create_if_free(path, options, fill):
         return created
     target = claim(path, options)
     if target.in_place:
         raise DeclinedError
-    staged = StagedFile.create(target, options)
-    try:
-        assert staged.descriptor is not None
-        fill(staged.descriptor)
-        status = staged.publish()
-    finally:
-        staged.release()
-    return status and describe(path, status)
+    draft = StagedFile.create(target, options)
+    with aborting(draft.release):
+        fill(draft.opened(), holes=not draft.on_view)
+        return StagedWriter(draft, options, origin.size).commit()
 
 
-def copy_version(origin: Entry, target: int, start: int, end: int) -> None:
+def copy_version(origin: Entry, target: int, start: int, end: int, holes: bool) -> None:
     """Copy a range of `origin`, and fail unless it was that version throughout."""
     if origin.version is None:
         raise DeclinedError
-    # It may have become a pipe, which must not block.
-    source = os.open("/" + origin.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    source = open_to_read(file_of(origin.path))
     try:
         wait_out_tick(origin)
         try:
-            copy_range(source, target, start, end)
+            copy_range(source, target, start, end, holes)
         finally:
             # Versions never come back, so one look afterwards covers the whole copy.
             check_version(os.fstat(source), origin.version)

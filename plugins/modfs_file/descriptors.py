@@ -5,14 +5,25 @@ from __future__ import annotations
 import errno
 import os
 import sys
+from collections.abc import Iterator
 
 from modfs.plugin import SourceChangedError
 
 CHUNK_SIZE = 2**20
 
+_BLOCK = 4096
+_ZEROS = bytes(_BLOCK)
 _KERNEL_STEP = 64 * 2**20  # Short enough for Ctrl-C to be heard between two calls.
 _KERNEL_CANNOT = (errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EPERM)
 _LARGEST_CALL = 2**31 - 4096  # Linux cuts longer calls short, and macOS refuses them.
+
+
+def open_to_read(file: str) -> int:
+    """Open without waiting for a writer, should the file be a pipe."""
+    try:
+        return os.open(file, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+    except BlockingIOError:  # A regular file, whose lease a file server is about to give up.
+        return os.open(file, os.O_RDONLY | os.O_NOCTTY)
 
 
 def read_range(descriptor: int, offset: int, length: int) -> bytes:
@@ -40,8 +51,47 @@ def write_all(descriptor: int, data: bytes | memoryview, offset: int | None = No
     return done
 
 
-def copy_range(source: int, target: int, start: int, end: int) -> None:
-    """Copy a range to the same offsets, inside the kernel (or by reflink) where it can."""
+def write_sparsely(descriptor: int, data: bytes | memoryview, offset: int) -> int:
+    """As `write_all` where the file holds nothing yet, leaving holes for blocks of zeros."""
+    view, start, first = memoryview(data), 0, -offset % _BLOCK
+    # The last byte is always written, to give the file its length.
+    for index, byte in enumerate(view[first : max(len(view) - _BLOCK, 0) : _BLOCK]):
+        if not byte and _ZEROS.startswith(view[(at := first + index * _BLOCK) : at + _BLOCK]):
+            if start < at:
+                write_all(descriptor, view[start:at], offset + start)
+            start = at + _BLOCK
+    return start + write_all(descriptor, view[start:], offset + start)
+
+
+def holds_nothing(descriptor: int, start: int, end: int) -> bool:
+    return next(_data_ranges(descriptor, start, end), None) is None
+
+
+def _data_ranges(descriptor: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+    while start < end:
+        try:
+            start = os.lseek(descriptor, start, os.SEEK_DATA)
+            stop = min(os.lseek(descriptor, start, os.SEEK_HOLE), end)
+        except OSError as error:
+            if error.errno == errno.ENXIO:  # Only a hole follows.
+                return
+            stop = end  # The filesystem cannot tell.
+        if start < end:
+            yield start, stop
+        start = max(stop, start + 1)
+
+
+def copy_range(source: int, target: int, start: int, end: int, holes: bool) -> None:
+    """Copy a range to the same offsets. With `holes`, the target must hold nothing there yet."""
+    if holes and end - start > _BLOCK and (it := os.fstat(source)).st_blocks * 512 < it.st_size:
+        for span in _data_ranges(source, start, end - 1):
+            _copy_bytes(source, target, *span)
+        start = end - 1  # The last byte gives the file its length.
+    _copy_bytes(source, target, start, end)
+
+
+def _copy_bytes(source: int, target: int, start: int, end: int) -> None:
+    """Copy inside the kernel (or by reflink) where it can."""
     # conda builds Python against a C library that is too old to have it.
     if sys.platform == "linux" and hasattr(os, "copy_file_range"):
         try:

@@ -11,6 +11,7 @@ from stat import S_ISDIR, S_ISLNK, S_ISREG
 
 from modfs.plugin import UNKNOWN_SIZE, Attributes, Entry
 from modfs_file.mounts import kind_of
+from modfs_file.spelling import IS_UTF8, file_of, from_system
 
 FINE_TICK_NS = 20_000_000
 """The kernel's slowest clock tick, plus the 10 ms to which exFAT rounds."""
@@ -51,10 +52,10 @@ def describe(path: str, status: os.stat_result, link: str | None = None) -> Entr
     mode = status.st_mode
     mtime_ns = status.st_mtime_ns
     attributes = _new(Attributes, (mtime_ns, mode & 0o777, (), ()))
-    if S_ISREG(mode) and (status.st_blocks or not is_generated("/" + path, status)):
+    if S_ISREG(mode) and (status.st_blocks or not is_generated(file_of(path), status)):
         size, changed = status.st_size, status.st_ctime_ns
         version: str | None = _VERSION % (size, mtime_ns, changed, status.st_ino)
-        if changed == mtime_ns and kind_of("/" + path, status.st_dev).may_lack_ctime:
+        if changed == mtime_ns and kind_of(file_of(path), status.st_dev).may_lack_ctime:
             version = None  # An edit whose time was put back would leave no trace.
         settles = changed + (FINE_TICK_NS if changed % 1_000_000_000 else COARSE_TICK_NS)
         inode = f"{status.st_dev:x}-{status.st_ino:x}" if status.st_nlink > 1 else None
@@ -68,7 +69,7 @@ def describe(path: str, status: os.stat_result, link: str | None = None) -> Entr
 
 
 def stat(path: str) -> Entry:
-    status = os.lstat("/" + path)
+    status = os.lstat(file_of(path))
     if S_ISLNK(status.st_mode):
         return _describe_link(path, status, _LEADS_NOWHERE)
     return describe(path, status)
@@ -76,13 +77,13 @@ def stat(path: str) -> Entry:
 
 def list_dir(prefix: str) -> Iterator[Entry]:
     # Through a descriptor, the kernel looks up one name for each entry instead of a whole path.
-    directory = os.open("/" + prefix, os.O_RDONLY | os.O_DIRECTORY)
+    directory = os.open(file_of(prefix), os.O_RDONLY | os.O_DIRECTORY)
     try:
         # A scan of the descriptor rewinds it when closed, even in a forked child that shares it.
-        with os.scandir("/" + prefix) as children:
+        with os.scandir(file_of(prefix)) as children:
             for child in children:
                 name = child.name
-                path = prefix + name
+                path = prefix + (name if IS_UTF8 else from_system(name))
                 try:
                     status = os.lstat(name, dir_fd=directory)
                     if S_ISLNK(status.st_mode):
@@ -98,9 +99,9 @@ def list_dir(prefix: str) -> Iterator[Entry]:
 
 
 def _describe_link(path: str, own: os.stat_result, dead_ends: tuple[int, ...]) -> Entry:
-    text = os.readlink("/" + path)
+    text = from_system(os.readlink(file_of(path)))
     try:
-        return describe(path, os.stat("/" + path), text)
+        return describe(path, os.stat(file_of(path)), text)
     except OSError as error:
         if error.errno not in dead_ends:
             raise

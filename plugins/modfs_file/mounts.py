@@ -32,9 +32,11 @@ class Kind(NamedTuple):
     """Only this kernel writes to it, and it tells of a failed write before `close`."""
     is_generated: bool
     """Its files are made up as they are read."""
+    is_fuse: bool
     is_view: bool
     """It may show another store, such as a bucket, which takes each file whole and in order."""
     may_lack_ctime: bool
+    may_fold: bool
 
 
 _known: dict[int, tuple[Kind, float]] = {}
@@ -64,12 +66,14 @@ def nearest_directory(file: str) -> str:
 
 @functools.cache
 def _classify(name: str) -> Kind:
-    is_fuse = "fuse" in name
+    is_fuse, is_local = "fuse" in name, name in _LOCAL.split("|")
     return Kind(
-        is_local=name in _LOCAL.split("|"),
+        is_local=is_local,
         is_generated=name in _GENERATING,
+        is_fuse=is_fuse,
         is_view=is_fuse and name not in _FUSE_WITH_OWN_DATA,
         may_lack_ctime=is_fuse or name in _FAT,
+        may_fold=not is_local or name in (*_FAT, "apfs", "hfs", "hfsplus", "ntfs3"),
     )
 
 

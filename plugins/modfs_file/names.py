@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import functools
 import itertools
 import os
-import sys
 from collections.abc import Callable
 from stat import S_ISDIR
 
 from modfs.plugin import DeclinedError, os_error, temporary_name
+from modfs_file.mounts import kind_of, nearest_directory
 from modfs_file.targets import look
 
 
@@ -88,18 +87,6 @@ def _create_or_replace(file: str, create: Callable[[str], None]) -> None:
                 os.unlink(staged)
 
 
-@functools.cache
-def machine_identity() -> str:
-    """Give a name for this machine that outlasts a restart."""
-    import hashlib
-
-    # Host names repeat, and containers share their image's id, which is not to be shown.
-    identity = os.fsencode(os.uname().nodename)
-    with contextlib.suppress(OSError), open("/etc/machine-id", "rb") as file:
-        identity += file.read()
-    return hashlib.sha256(b"modfs" + identity).hexdigest()[:16]
-
-
 def true_spelling(file: str) -> str:
     """Resolve links, and spell each existing name as its directory does."""
     spelled = "/"
@@ -121,27 +108,14 @@ def _stored_name(directory: str, name: str) -> str:
 
 
 def folds_names(directory: str) -> bool:
-    while not os.path.isdir(directory):
-        directory = os.path.dirname(directory.rstrip("/")) or "/"
-    # What is there already usually tells, which spares a dry run from writing.
-    with contextlib.suppress(PermissionError), os.scandir(directory) as children:
-        for child in itertools.islice(children, 100):
-            if child.name.isascii() and child.name.swapcase() != child.name:
-                other = os.path.join(directory, child.name.swapcase())
-                if look(other) is None and look(child.path) is not None:
-                    return False
-                if (
-                    _same_entry(child.path, other)
-                    and child.stat(follow_symlinks=False).st_nlink < 2
-                ):
-                    return True
-    name = temporary_name()
-    probe = os.path.join(directory, name)
-    try:
-        os.close(os.open(probe, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-    except OSError:
-        return sys.platform == "darwin"  # Nothing can be written here, so nothing can clash.
-    try:
-        return os.path.lexists(os.path.join(directory, name.upper()))
-    finally:
-        os.unlink(probe)
+    """Try what is there under the other case, and write nothing: a dry run asks too."""
+    directory = above = nearest_directory(os.path.realpath(directory))
+    while True:
+        with contextlib.suppress(OSError), os.scandir(above) as children:
+            for child in itertools.islice(children, 100):
+                other = child.name.swapcase()
+                if other != child.name and child.name.isascii() and look(child.path):
+                    return bool(look(os.path.join(above, other))) and other not in os.listdir(above)
+        if os.path.ismount(above):
+            return kind_of(directory, os.stat(directory).st_dev).may_fold
+        above = os.path.dirname(above)

@@ -6,11 +6,12 @@ import contextlib
 import errno
 import mmap
 import os
-from stat import S_ISBLK, S_ISREG
+from stat import S_ISBLK, S_ISFIFO, S_ISREG
 
 from modfs.plugin import UNKNOWN_SIZE, Entry, Reader, SourceChangedError, os_error, retryable
-from modfs_file.descriptors import CHUNK_SIZE, read_range
+from modfs_file.descriptors import CHUNK_SIZE, open_to_read, read_range
 from modfs_file.entries import describe, is_in_tick, wait_out_tick
+from modfs_file.spelling import file_of
 
 
 class Version:
@@ -76,12 +77,14 @@ class Version:
 class Stream:
     """A pipe, a device or a generated file, whose end shows only by reading up to it."""
 
-    __slots__ = ("_position", "descriptor", "seekable")
+    __slots__ = ("_awaits_writer", "_position", "descriptor", "seekable")
 
     def __init__(self, descriptor: int, status: os.stat_result) -> None:
         self.descriptor = descriptor
         self.seekable = S_ISREG(status.st_mode) or S_ISBLK(status.st_mode)
         self._position = 0
+        self._awaits_writer = S_ISFIFO(status.st_mode)
+        os.set_blocking(descriptor, True)
 
     def read(self, offset: int, length: int) -> bytes:
         chunks = []
@@ -96,6 +99,13 @@ class Stream:
             return os.pread(self.descriptor, length, offset)
         if offset != self._position:
             raise os_error(errno.ESPIPE, "A pipe or device can only be read in order")
+        if self._awaits_writer:  # Until one has come, a read would report the end.
+            import select
+
+            arrival = select.poll()
+            arrival.register(self.descriptor, select.POLLIN)
+            arrival.poll()
+            self._awaits_writer = False
         data = os.read(self.descriptor, length)
         self._position += len(data)
         return data
@@ -112,8 +122,8 @@ def _fill(buffer: memoryview, data: bytes) -> int:
 
 
 def _open(path: str) -> tuple[Entry, Version | Stream]:
-    file = "/" + path
-    descriptor = os.open(file, os.O_RDONLY | os.O_NOCTTY)
+    file = file_of(path)
+    descriptor = open_to_read(file)
     try:
         status = os.fstat(descriptor)
         entry = describe(path, status)

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
+from collections.abc import Callable
 from stat import S_ISDIR, S_ISLNK, S_ISREG
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from modfs.plugin import SourceChangedError, WriteOptions, os_error
 from modfs_file.entries import is_generated, version_of
+from modfs_file.spelling import file_of
 
 _MOST_LINKS = 40  # As Linux.
+_MOST_RACES = 8
+
+_Result = TypeVar("_Result")
 
 
 class Target(NamedTuple):
+    path: str
     file: str
     """The absolute path, after any links that are to be followed."""
     status: os.stat_result | None
@@ -28,6 +35,20 @@ class Target(NamedTuple):
         return self.file[: self.file.rindex("/") + 1]
 
 
+def in_directory(file: str, create: Callable[[], _Result]) -> _Result:
+    """Create a file whose directory was there when the write began.
+
+    It held nothing that has a name, so another writer's failure may have removed it since.
+    """
+    for _ in range(_MOST_RACES):
+        try:
+            return create()
+        except FileNotFoundError:
+            with contextlib.suppress(FileNotFoundError, FileExistsError):
+                os.makedirs(os.path.dirname(file))
+    return create()
+
+
 def look(file: str) -> os.stat_result | None:
     try:
         return os.lstat(file)
@@ -36,19 +57,19 @@ def look(file: str) -> os.stat_result | None:
 
 
 def resolve(path: str, follow_link: bool) -> Target:
-    file = "/" + path
+    file = file_of(path)
     for _ in range(_MOST_LINKS):
         status = look(file)
         if status is None:
-            return Target(file, None)
+            return Target(path, file, None)
         if (descriptor := _own_descriptor(file)) is not None:
-            return Target(file, status, True, descriptor)
+            return Target(path, file, status, True, descriptor)
         mode = status.st_mode
         if not S_ISLNK(mode):
             in_place = is_generated(file, status) if S_ISREG(mode) else not S_ISDIR(mode)
-            return Target(file, status, in_place)
+            return Target(path, file, status, in_place)
         if not follow_link and file not in ("/dev/stdout", "/dev/stderr"):
-            return Target(file, status)
+            return Target(path, file, status)
         file = os.path.join(os.path.dirname(file), os.readlink(file))
     raise os_error(errno.ELOOP)
 

@@ -18,13 +18,11 @@ from modfs.plugin import (
     Upload,
     WriteOptions,
     os_error,
-    temporary_name,
-    temporary_owner,
 )
+from modfs.toolkit.staging import check_length, new_write_id, upload_name
 from modfs_file import mounts, writers
 from modfs_file.copying import copy_version
-from modfs_file.descriptors import CHUNK_SIZE, write_all
-from modfs_file.entries import describe
+from modfs_file.descriptors import CHUNK_SIZE, holds_nothing, write_all, write_sparsely
 from modfs_file.staging import StagedFile
 from modfs_file.targets import Target, claim, resolve
 
@@ -33,7 +31,7 @@ _turns: weakref.WeakValueDictionary[tuple[int, str], threading.Lock] = weakref.W
 
 
 def begin(path: str, options: WriteOptions) -> str:
-    upload_id = options.write_id or os.urandom(8).hex()
+    upload_id = options.write_id or new_write_id()
     target = claim(path, options)
     if mounts.is_view(target.directory):
         raise DeclinedError  # It would refuse a second handle, or upload the file for each part.
@@ -42,8 +40,7 @@ def begin(path: str, options: WriteOptions) -> str:
         os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
     else:
         staged = StagedFile.create(target, options._replace(write_id=upload_id), named=True)
-        assert staged.descriptor is not None
-        os.close(staged.descriptor)
+        os.close(staged.opened())
     return upload_id
 
 
@@ -53,9 +50,10 @@ def store_part(upload: Upload, part: Part, source: BinaryIO) -> Part:
     checksum = size = 0
     turn = _turns.setdefault((os.getpid(), upload.id), threading.Lock())
     with _opened(upload) as descriptor:
+        write = write_sparsely if _is_untouched(descriptor, part) else write_all
         while size < part.size and (data := source.read(min(part.size - size, CHUNK_SIZE))):
             with turn:
-                size += write_all(descriptor, data, part.offset + size)
+                size += write(descriptor, data, part.offset + size)
             checksum = crc32(data, checksum)
     if size != part.size:
         raise SourceChangedError(f"The source gave {size} bytes instead of {part.size}")
@@ -66,7 +64,8 @@ def store_part(upload: Upload, part: Part, source: BinaryIO) -> Part:
 
 def copy_part(upload: Upload, part: Part, origin: Entry) -> Part:
     with _opened(upload) as descriptor:
-        copy_version(origin, descriptor, part.offset, part.offset + part.size)
+        holes = _is_untouched(descriptor, part)
+        copy_version(origin, descriptor, part.offset, part.offset + part.size, holes)
         # Without a checksum the part could not be confirmed after a crash.
         return part._replace(crc32=_checksum(descriptor, part))
 
@@ -88,20 +87,18 @@ def complete(upload: Upload, parts: Sequence[Part]) -> Entry | None:
     staged = StagedFile(target, upload.options, descriptor, name)
     try:
         stored = os.fstat(descriptor).st_size
-        if stored < size:
-            raise os_error(errno.EIO, "The staged file has lost parts; start the copy again")
+        check_length(min(stored, size), size)
         if stored > size:
             os.ftruncate(descriptor, size)
         if target.in_place:
             with open(descriptor, "rb", closefd=False) as source:
                 return writers.write(upload.path, source, upload.options._replace(size=size))
-        status = staged.publish()
+        return staged.commit(upload.options.durable)
     except BaseException:
         staged.name = None  # The parts stay until the upload is aborted.
         raise
     finally:
         staged.release()
-    return status and describe(upload.path, status)
 
 
 def abort(upload: Upload) -> None:
@@ -110,9 +107,7 @@ def abort(upload: Upload) -> None:
 
 
 def _staged_name(target: Target, upload_id: str) -> str:
-    name = temporary_name(upload_id)
-    if temporary_owner(name) != upload_id:
-        raise os_error(errno.ENOENT, "No such upload")
+    name = upload_name(upload_id)
     if target.in_place:
         # A pipe takes bytes only in order, and /dev is no place to gather them.
         import tempfile
@@ -133,6 +128,11 @@ def _opened(upload: Upload) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _is_untouched(descriptor: int, part: Part) -> bool:
+    """A part that is sent again must overwrite its first attempt, with zeros too."""
+    return holds_nothing(descriptor, part.offset, part.offset + part.size)
 
 
 def _checksum(descriptor: int, part: Part) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import io
 import time
@@ -19,6 +20,7 @@ from modfs.plugin import (
     WriteOptions,
     os_error,
 )
+from modfs.toolkit.paths import lineage
 from modfs_mem.volumes import MEMORY, Content, Directory, File
 
 
@@ -95,7 +97,12 @@ class MemBackend(Backend):
     def sync_writer(self, writer: Writer) -> None:
         earlier = writer.synced.content if writer.synced else Content()
         options = writer.options
-        writer.synced = self._publish(writer.path, earlier, writer.pending.getvalue(), options)
+        with MEMORY.lock:
+            # Another writer's failure may have removed the directory, which was empty.
+            for parent in lineage(writer.path):
+                with contextlib.suppress(FileExistsError):
+                    self.mkdir(parent)
+            writer.synced = self._publish(writer.path, earlier, writer.pending.getvalue(), options)
         writer.pending = io.BytesIO()
         expected = None if options.if_version is None else writer.synced.version
         writer.options = options._replace(exclusive=False, if_version=expected)

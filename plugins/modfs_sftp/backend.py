@@ -23,6 +23,7 @@ from modfs.plugin import (
     Upload,
     WriteOptions,
 )
+from modfs.toolkit.staging import Writer, WriterOperations, write_whole
 from modfs_sftp import durability, entries, names, uploads, writers
 from modfs_sftp.addresses import parse_authority
 from modfs_sftp.protocol import FSYNC, HARDLINK, POSIX_RENAME
@@ -38,9 +39,11 @@ _NEEDED_EXTENSIONS = {
     "durable_write": FSYNC,
     "exclusive_write": HARDLINK,
 }
+_ON_BUCKETS = ("rclone", "AWS_SFTP")
+"""How servers greet that have no hard links, and no files that can be opened a second time."""
 
 
-class SftpBackend(Backend):
+class SftpBackend(WriterOperations, Backend):
     """Files on an SSH server."""
 
     api = (1, 1)
@@ -96,6 +99,8 @@ class SftpBackend(Backend):
             for feature, extension in _NEEDED_EXTENSIONS.items()
             if extension not in session.extensions
         }
+        if session.software.startswith(_ON_BUCKETS):
+            self.features -= {"append_in_place", "exclusive_write", "pinned_read"}
 
     def stat(self, path: str) -> Entry:
         return entries.stat(self._server.session(), path)
@@ -130,28 +135,10 @@ class SftpBackend(Backend):
         reader.handle.close()
 
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
-        return writers.write(self._server, path, source, options)
+        return write_whole(self.open_writer(path, options), source, options.size)
 
-    def open_writer(self, path: str, options: WriteOptions) -> writers.Writer:
+    def open_writer(self, path: str, options: WriteOptions) -> Writer:
         return writers.open_writer(self._server, path, options)
-
-    def write_chunk(self, writer: writers.Writer, data: memoryview) -> None:
-        writer.write(data)
-
-    def flush_writer(self, writer: writers.Writer) -> None:
-        writer.flush()
-
-    def sync_writer(self, writer: writers.Writer) -> None:
-        writer.sync()
-
-    def prepare_writer(self, writer: writers.Writer) -> None:
-        writer.prepare()
-
-    def commit_writer(self, writer: writers.Writer) -> Entry | None:
-        return writer.commit()
-
-    def abort_writer(self, writer: writers.Writer) -> None:
-        writer.abort()
 
     def begin_upload(self, path: str, options: WriteOptions) -> str:
         return uploads.begin(self._server, path, options)

@@ -79,6 +79,7 @@ class Connection:
                 secrets = route.secrets if is_server else Secrets(None, route.secrets.passphrase)
                 log_in(self._shake_hands(hop), hop, secrets)
             self.host_key = self._transports[-1].get_remote_server_key().fingerprint
+            self.software = self._transports[-1].remote_version.split("-", 2)[-1]
             self.channel = self._start_sftp()
         except BaseException:
             self.close()

@@ -91,6 +91,7 @@ class Request:
 class Session:
     def __init__(self, connection: Connection, timeout: float) -> None:
         self.host_key = connection.host_key
+        self.software = connection.software
         self._connection = connection
         self._timeout = timeout
         self._process = os.getpid()
@@ -244,6 +245,8 @@ class Server:
             # A server that has never answered is not waited for a second time.
             raise os_error(errno.ETIMEDOUT, error.strerror) from None
         self._failure: OSError | None = None
+        self.trials: dict[str, bool] = {}
+        """What the server was seen to do right or wrong."""
 
     def session(self) -> Session:
         if not self._session.is_open:

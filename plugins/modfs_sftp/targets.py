@@ -15,6 +15,7 @@ _MOST_LINKS = 40
 
 
 class Target(NamedTuple):
+    path: str
     file: str
     """The absolute path, after any links that are to be followed."""
     status: Status | None
@@ -26,7 +27,7 @@ def resolve(session: Session, path: str, options: WriteOptions) -> Target:
         with explained(session, file):
             status = session.look(file)
         if status is None or not status.is_link or options.exclusive or not options.follow_link:
-            return Target(file, status)
+            return Target(path, file, status)
         text = session.call(Message.READLINK, name(file)).only_name()
         file = posixpath.join(posixpath.dirname(file), text)
     raise os_error(errno.ELOOP)
@@ -34,11 +35,11 @@ def resolve(session: Session, path: str, options: WriteOptions) -> Target:
 
 def claim(session: Session, path: str, options: WriteOptions) -> Target:
     """Resolve `path`, and fail now if the write is bound to be refused."""
-    file, status = resolve(session, path, options)
+    _, file, status = resolve(session, path, options)
     if status is not None and options.exclusive:
         raise os_error(errno.EEXIST)
     if status is None or status.is_link:
-        return Target(file, None)
+        return Target(path, file, None)
     if status.is_dir:
         raise os_error(errno.EISDIR)
     if not status.is_file:
@@ -46,4 +47,4 @@ def claim(session: Session, path: str, options: WriteOptions) -> Target:
     # A rename would not ask. A copy brings its own mode, and must update read-only mirrors.
     if options.attributes is None and not status.mode & 0o222:
         session.send(Message.CLOSE, session.open(file, WRITE))
-    return Target(file, status)
+    return Target(path, file, status)

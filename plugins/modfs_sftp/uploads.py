@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import errno
-import secrets
 import zlib
 from collections.abc import Sequence
 from typing import BinaryIO
 
 from modfs.plugin import (
+    DeclinedError,
     Entry,
     Part,
     SourceChangedError,
     Upload,
     WriteOptions,
-    os_error,
-    temporary_name,
     temporary_owner,
 )
-from modfs_sftp.diagnosis import explained
-from modfs_sftp.entries import describe
-from modfs_sftp.names import beside
+from modfs.toolkit.staging import check_length, new_write_id, upload_name
+from modfs_sftp import trials
+from modfs_sftp.diagnosis import explained, parent
 from modfs_sftp.pipeline import Pipeline
 from modfs_sftp.protocol import FSYNC, READ, WRITE, Message, name
 from modfs_sftp.reading import read_range
@@ -33,9 +30,11 @@ _READ_AT_ONCE = 8 * 2**20
 
 
 def begin(server: Server, path: str, options: WriteOptions) -> str:
-    upload_id = options.write_id or secrets.token_hex(8)
+    upload_id = options.write_id or new_write_id()
     target = claim(server.session(), path, options)
-    StagedFile(server, target, options._replace(write_id=upload_id)).release()
+    if not trials.reopens(server, target.file):
+        raise DeclinedError
+    StagedFile(server, target, options._replace(write_id=upload_id)).close()
     return upload_id
 
 
@@ -75,14 +74,12 @@ def confirm_parts(session: Session, upload: Upload, parts: Sequence[Part]) -> li
 
 
 def complete(server: Server, upload: Upload, parts: Sequence[Part]) -> Entry | None:
-    options = upload.options._replace(write_id=_checked(upload.id))
-    target = claim(server.session(), upload.path, options)
-    staged = StagedFile(server, target, options, stored=sum(part.size for part in parts))
-    try:
-        staged.publish(durable=options.durable)
-    finally:
-        staged.release()
-    return describe(upload.path, staged.final_status) if staged.final_status else None
+    options = upload.options._replace(write_id=temporary_owner(upload_name(upload.id)))
+    target, size = claim(server.session(), upload.path, options), sum(part.size for part in parts)
+    # The parts stay after a failure, until the upload is aborted.
+    with contextlib.closing(StagedFile(server, target, options, stored=size)) as staged:
+        check_length(staged.seal(options.durable), size)
+        return staged.commit(options.durable)
 
 
 def abort(session: Session, upload: Upload) -> None:
@@ -103,11 +100,6 @@ def _read_back(session: Session, handle: bytes, part: Part) -> int:
     return crc32
 
 
-def _checked(upload_id: str) -> str:
-    if temporary_owner(temporary_name(upload_id)) != upload_id:
-        raise os_error(errno.ENOENT, "No such upload")
-    return upload_id
-
-
 def _find(session: Session, upload: Upload) -> str:
-    return beside(resolve(session, upload.path, upload.options).file, _checked(upload.id))
+    directory = parent(resolve(session, upload.path, upload.options).file)
+    return f"{directory.rstrip('/')}/{upload_name(upload.id)}"

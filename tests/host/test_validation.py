@@ -110,7 +110,8 @@ def test_slots_are_native_derived_or_missing():
 )
 def test_a_wrong_answer_is_the_plugins_error_and_never_a_result(changes, call):
     fs = filesystem_with(type("Wrong", (DictBackend,), changes))
-    fs.write_bytes("demo://v/a", b"abc")
+    backend = fs.host.locate("demo://v").mount.backend
+    backend.files["a"], backend.versions["a"] = b"abc", "1"
     with pytest.raises(modfs.PluginError, match="demo plugin"):
         getattr(fs, call)("demo://v/a")
 

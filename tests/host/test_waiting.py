@@ -90,7 +90,7 @@ def test_patience_is_spent_once_for_all_calls_and_comes_back_later(clock, troubl
 
 def test_a_call_that_fails_while_others_succeed_ends_too(clock):
     def one_bad_file():
-        fs.write_bytes("demo://v/other", b"")
+        fs.host.locate("demo://v").mount.native["delete"]("other")
         throttle()
 
     fs = troubled(one_bad_file)

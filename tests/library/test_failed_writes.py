@@ -184,7 +184,7 @@ FILL_THE_DISK = """
 import errno, os, sys, modfs
 
 os.chdir(sys.argv[1])
-too_much = bytes(2 * 2**20)
+too_much = b"x" * (2 * 2**20)  # A copy of zeros would take no space.
 modfs.write_bytes("a", b"old")
 modfs.write_bytes("mem://source/big", too_much)
 

@@ -33,6 +33,7 @@ class SshServer:
 
     `full` has all of OpenSSH's extensions, `bare` none that modfs uses, `cramped` refuses to let a
     file pass `FILE_SIZE_LIMIT`, and `unprivileged` is subject to permissions even under root.
+    `no_setstat` refuses to change times and modes.
     """
 
     def __init__(self, folder):
@@ -81,6 +82,7 @@ class SshServer:
         return {
             "full": None,
             "bare": f"{program} -P posix-rename,fsync,hardlink,statvfs,copy-data,limits",
+            "no_setstat": f"{program} -P setstat,fsetstat,lsetstat",
             "cramped": after(limit),
             "unprivileged": after(f"os.getuid() or (os.setgid({NOBODY}), os.setuid({NOBODY}))"),
         }

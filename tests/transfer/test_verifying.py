@@ -87,13 +87,15 @@ def test_an_object_that_contradicts_its_checksum_is_reported(world, data, there)
         @hookimpl
         def modfs_wrap_backend(self, table, context):
             def stat(path):
-                return table["stat"](path)._replace(checksums=(Checksum("sha256", "0" * 64),))
+                return table["stat"](path)._replace(checksums=tuple(checksums))
 
             return {**table, "stat": stat} if context.scheme == "five" else None
 
+    checksums = []
     world.hooks.append(Rotten())
     source, target = world.tree("five"), world.tree(there)
     world.fs.write_bytes(source / "f", data)
+    checksums.append(Checksum("sha256", "0" * 64))
     with pytest.raises(modfs.TransferError, match="checksum"):
         world.sync(source, target)
     assert target.files() == {}

@@ -1,19 +1,31 @@
-"""Drafts: the bytes of one future version of a file, which show only when committed."""
+"""Drafts that are made of a plugin's operations."""
 
 from __future__ import annotations
 
 import contextlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 
 from modfs.errors import SourceChangedError
 from modfs.host.derived.native import Native
+from modfs.host.derived.outcomes import Sent
 from modfs.host.derived.publishing import Publishing, new_spool
 from modfs.host.derived.reading import STREAM_CHUNK, Reading
 from modfs.plugin import Entry, Upload, WriteOptions
+from modfs.toolkit import checksums, staging
 
 
-class Draft(ABC):
+def onto(native: Native, base: Entry | None, options: WriteOptions) -> WriteOptions:
+    """Give the options that make a write fail unless it replaces exactly `base`."""
+    return options._replace(
+        exclusive=base is None and "exclusive_write" in native.features,
+        if_version=base.version if base and "conditional_write" in native.features else None,
+        write_id=staging.new_write_id(),
+        crc32=None,
+    )
+
+
+class Draft(staging.Draft):
     def __init__(
         self,
         native: Native,
@@ -32,26 +44,26 @@ class Draft(ABC):
     @abstractmethod
     def _begin(self) -> None: ...
 
-    @abstractmethod
-    def write(self, data: memoryview) -> None: ...
-
-    @abstractmethod
-    def commit(self, durable: bool) -> Entry | None: ...
-
-    @abstractmethod
-    def release(self) -> None:
-        """Free what the draft holds, discarding whatever was not committed."""
-
     @property
     def upload(self) -> Upload | None:
         """The unfinished upload that a kill would leave in the store."""
         return None
 
-    def flush(self) -> None:  # noqa: B027
-        """Pass on what can be passed on."""
+    def sync(self) -> Entry | None:
+        entry = self.commit(durable=True)
+        return entry if entry and entry.version else self._publishing.listing.stat_file(self._path)
 
-    def prepare(self) -> None:  # noqa: B027
-        """Do all that can fail short of publishing."""
+    def resume(self, base: Entry, options: WriteOptions) -> Draft:
+        if options.append:
+            self._options = options
+            self._begin()
+        else:
+            options = onto(self._native, base, options)
+            # A plain write may replace any file, so it goes on where conditions prove not to hold.
+            if "conditional_write" in (self._native.optional("unmet_features")(self._path) or ()):
+                options = options._replace(if_version=None)
+            self.reopen(base, options)
+        return self
 
     def start_from(self, base: Entry) -> None:
         """Take a published version as the first bytes."""
@@ -88,10 +100,8 @@ class SpooledDraft(Draft):
         self._crc32 = 0
 
     def write(self, data: memoryview) -> None:
-        from zlib_ng import zlib_ng
-
         self._size += self._spool.write(data)
-        self._crc32 = zlib_ng.crc32(data, self._crc32)
+        self._crc32 = checksums.crc32(data, self._crc32)
 
     def commit(self, durable: bool) -> Entry | None:
         self._spool.seek(0)
@@ -115,29 +125,55 @@ class StreamedDraft(Draft):
         # The plugin learns of durability only now, and a sync may yet be asked for.
         if "durable_write" in self._native.features and not self._native.has("sync_writer"):
             options = options._replace(durable=True)
-        self._handle = self._publishing.call(
-            "open_writer", self._path, options, self._path, options
+        self._looks_first = (
+            self._publishing.outcomes.can_look_first
+            and self._native.has("prepare_writer")
+            and not options.append
+        )
+        if self._looks_first and options.write_id is None:
+            options = options._replace(write_id=staging.new_write_id())
+        self._write_id = options.write_id
+        self._size = 0
+        self._crc32 = None if self._publishing.outcomes.are_proven else 0
+        open_writer = self._native.table["open_writer"]
+        self._handle = self._publishing.create(
+            self._path, options, lambda: open_writer(self._path, options), finishes=False
         )
         self._is_open = True
+        self._is_prepared = False
 
     def write(self, data: memoryview) -> None:
         self._native.table["write_chunk"](self._handle, data)
+        self._size += len(data)
+        if self._crc32 is not None:
+            self._crc32 = checksums.crc32(data, self._crc32)
 
     def flush(self) -> None:
         self._native.optional("flush_writer")(self._handle)
 
     def prepare(self) -> None:
-        self._native.optional("prepare_writer")(self._handle)
+        if not self._is_prepared:
+            self._native.optional("prepare_writer")(self._handle)
+            self._is_prepared = True
 
-    def sync(self) -> None:
+    def sync(self) -> Entry | None:
+        if not self._native.has("sync_writer"):
+            return super().sync()
         self._native.table["sync_writer"](self._handle)
+        self._looks_first = False  # The temporary file's name is no longer known.
+        return None
 
     def commit(self, durable: bool) -> Entry | None:
-        if durable and not self._options.durable and self._native.has("sync_writer"):
-            self.sync()
-        entry = self._native.table["commit_writer"](self._handle)
+        outcomes, sent = self._publishing.outcomes, Sent(self._size, self._crc32)
+        # A `StagedWriter` looks for itself.
+        if self._looks_first and not isinstance(self._handle, staging.StagedWriter):
+            assert self._write_id is not None
+            self.prepare()
+            if staged := outcomes.staged(self._path, self._write_id):
+                sent.require(staged)
+        reply = self._native.table["commit_writer"](self._handle)
         self._is_open = False
-        return self._publishing.published(entry, self._path)
+        return outcomes.checked(reply, self._path, self._options, sent)
 
     def release(self) -> None:
         if self._is_open:

@@ -5,18 +5,30 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
-import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO, Any, BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from modfs.errors import SourceChangedError, UnsupportedOperationError, os_error
+from modfs.host.derived.directories import Directories
 from modfs.host.derived.listing import Listing
 from modfs.host.derived.native import Native, slot
-from modfs.plugin import DeclinedError, Entry, Origin, Part, Upload, WriteOptions, temporary_name
+from modfs.host.derived.outcomes import Outcomes, Sent, WrongOutcomeError
+from modfs.plugin import (
+    DeclinedError,
+    Entry,
+    Origin,
+    Part,
+    Upload,
+    WriteOptions,
+    temporary_name,
+    temporary_owner,
+)
 from modfs.toolkit.paths import parent_prefix
+from modfs.toolkit.staging import new_write_id, pour
 
 SPOOL_IN_MEMORY = 32 * 2**20
-COPY_CHUNK = 2**20
+WRITE_ATTEMPTS = 4
+"""A wrong outcome may be a racing writer's file. A store at fault gives one every time."""
 
 
 def new_spool() -> BinaryIO:
@@ -25,30 +37,36 @@ def new_spool() -> BinaryIO:
     return cast(BinaryIO, tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY))
 
 
-def pour(source: IO[bytes], write: Callable[[memoryview], object], size: int | None) -> None:
-    """Hand on all of `source`, which must be `size` bytes long if that is given."""
-    done = 0
-    while data := source.read(COPY_CHUNK):
-        write(memoryview(data))
-        done += len(data)
-    if size not in (None, done):
-        raise SourceChangedError(f"The source gave {done} bytes instead of {size}")
+def _is_at_hand(source: BinaryIO) -> bool:
+    """Say whether reading `source` takes no call to a plugin."""
+    import tempfile
+
+    return type(source) in (io.BytesIO, io.BufferedRandom, tempfile.SpooledTemporaryFile)
 
 
-def new_write_id() -> str:
-    return os.urandom(8).hex()
+def _digest(source: BinaryIO, start: int, algorithm: str) -> str | None:
+    from modfs.toolkit import checksums
+
+    is_known = algorithm in checksums.ALGORITHMS and not algorithm.endswith("-parts")
+    if not is_known or source.closed or not _is_at_hand(source):
+        return None
+    source.seek(start)
+    running = checksums.new_hash(algorithm)
+    pour(source, running.update, None)
+    return running.hexdigest()
 
 
 class Publishing:
-    """The plugin's own ways to publish, with conditions checked and parents made."""
+    """The plugin's own ways to publish, with conditions and outcomes checked and parents made."""
 
-    make_parents: Callable[[str], bool]
+    directories: Directories
     """Set by the mount, since directories in turn need a way to write their markers."""
 
     def __init__(self, native: Native, listing: Listing) -> None:
         self._native = native
         self._table = native.table
-        self._listing = listing
+        self.listing = listing
+        self.outcomes = Outcomes(native, listing)
         self._atomic = "atomic_write" in native.features
 
     def admit(self, path: str, options: WriteOptions) -> WriteOptions:
@@ -63,7 +81,7 @@ class Publishing:
             self.require("conditional_write", "check a version and write in one step")
         if options.exclusive:
             self.require("exclusive_write", "promise that a file is created only once")
-            if self._listing.is_directory(path):
+            if self.listing.is_directory(path):
                 raise os_error(errno.EEXIST)
         return options if options.write_id else options._replace(write_id=new_write_id())
 
@@ -72,27 +90,18 @@ class Publishing:
             scheme = self._native.scheme
             raise UnsupportedOperationError(f"{scheme} cannot {ability} (it lacks {feature})")
 
-    def call(self, name: str, path: str, options: WriteOptions, *args: Any) -> Any:
-        """Run an operation that creates `path`."""
+    def create(
+        self, path: str, options: WriteOptions, call: Callable[[], Any], *, finishes: bool = True
+    ) -> Any:
+        """Run an operation that creates `path`, or begins to."""
+        if options.if_version is None:
+            return self.directories.with_parents(path, call, finishes=finishes)
         try:
-            return self._table[name](*args)
+            return call()
         except FileNotFoundError:
-            if not self._recover(path, options):
-                raise
-        return self._table[name](*args)
-
-    def _recover(self, path: str, options: WriteOptions) -> bool:
-        if options.if_version is not None:
             raise SourceChangedError(
                 "The file is gone, so it is not the expected version"
             ) from None
-        return self.make_parents(path)
-
-    def published(self, entry: Any, path: str) -> Entry | None:
-        """Plugins may give anything that is not an `Entry` for "unknown", as `write` calls do."""
-        return (
-            self._native.checked_entry("write", entry, path) if isinstance(entry, Entry) else None
-        )
 
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         conditional = options.exclusive or options.if_version is not None
@@ -112,46 +121,62 @@ class Publishing:
         entries: Sequence[Entry | None] = self._table["write_files"](files)
         if len(entries) != len(files):
             raise self._native.broke("write_files", "must give one answer for each file")
-        return entries
+        if self.outcomes.are_proven:
+            return entries
+        return [
+            entry if entry and not Sent(len(data), options.crc32).difference(entry) else None
+            for entry, (_, data, options) in zip(entries, files, strict=True)
+        ]
 
-    def _write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
-        start = source.tell()
-        try:
-            entry = self._table["write"](path, source, options)
-        except FileNotFoundError:
-            if not self._recover(path, options):
-                raise
-            source.seek(start)
-            entry = self._table["write"](path, source, options)
-        if entry is None and not source.closed:
-            taken = source.tell() - start
-            if 0 < taken < (options.size or 0):
-                raise self._native.broke("write", f"read only {taken} of {options.size} bytes")
-        return self.published(entry, path)
+    def _write(
+        self, path: str, source: BinaryIO, options: WriteOptions, *, finishes: bool = True
+    ) -> Entry | None:
+        start, is_used = source.tell(), False
+
+        def send() -> Any:
+            nonlocal is_used
+            if is_used:
+                source.seek(start)
+            is_used = True
+            return self._table["write"](path, source, options)
+
+        sent = Sent(options.size, options.crc32, lambda kind: _digest(source, start, kind))
+        attempts_left = 1 if options.exclusive or options.if_version else WRITE_ATTEMPTS
+        while True:
+            reply = self.create(path, options, send, finishes=finishes)
+            if reply is None and not source.closed:
+                taken = source.tell() - start
+                if 0 < taken < (options.size or 0):
+                    raise self._native.broke("write", f"read only {taken} of {options.size} bytes")
+            try:
+                return self.outcomes.checked(reply, path, options, sent)
+            except WrongOutcomeError:
+                if source.closed or not (attempts_left := attempts_left - 1):
+                    raise
 
     def _write_staged(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         staging = parent_prefix(path) + temporary_name(options.write_id)
         start = source.tell()
         try:
-            self._write(staging, source, options)
+            self._write(staging, source, options, finishes=False)
             self._table["rename"](staging, path)
         except BaseException as error:
             with contextlib.suppress(Exception):
                 self._native.optional("delete")(staging)
+            self.directories.drop_parents(path)
             if not isinstance(error, DeclinedError):
                 raise
             source.seek(start)
             with self._spooled(source, options.size) as spool:
                 return self._write(path, spool, options)
+        self.directories.keep_parents(path)
         if options.durable:
             self._native.optional("sync_files")([path])
         return None
 
     @contextlib.contextmanager
     def _spooled(self, source: BinaryIO, size: int | None) -> Iterator[BinaryIO]:
-        import tempfile
-
-        if type(source) in (io.BytesIO, io.BufferedRandom, tempfile.SpooledTemporaryFile):
+        if _is_at_hand(source):
             yield source
             return
         with new_spool() as spool:
@@ -164,7 +189,9 @@ class Publishing:
         if "copy" not in self._table or not self._reaches(origin):
             raise DeclinedError
         options = self.admit(path, options)
-        return self.published(self.call("copy", path, options, origin, path, options), path)
+        reply = self.create(path, options, lambda: self._table["copy"](origin, path, options))
+        size = origin.entry.size
+        return self.outcomes.checked(reply, path, options, Sent(None if size < 0 else size))
 
     def _reaches(self, origin: Origin) -> bool:
         across = "copies_across_authorities" in self._native.features
@@ -177,7 +204,8 @@ class Publishing:
         return self.begin_admitted_upload(path, self.admit(path, options))
 
     def begin_admitted_upload(self, path: str, options: WriteOptions) -> str:
-        upload_id: str = self.call("begin_upload", path, options, path, options)
+        begin = self._table["begin_upload"]
+        upload_id: str = self.create(path, options, lambda: begin(path, options), finishes=False)
         return upload_id
 
     @slot()
@@ -201,12 +229,26 @@ class Publishing:
 
     @slot()
     def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry | None:
-        options = upload.options._replace(size=sum(part.size for part in parts))
+        size = sum(part.size for part in parts)
+        options = upload.options._replace(size=size)
         if options.crc32 is None:
             options = options._replace(crc32=_combined_crc32(parts))
-        upload = upload._replace(options=options)
-        entry = self.call("complete_upload", upload.path, options, upload, parts)
-        return self.published(entry, upload.path)
+        upload, sent = upload._replace(options=options), Sent(size, options.crc32)
+        write_id = options.write_id or temporary_owner(temporary_name(upload.id))
+        if self.outcomes.can_look_first and write_id:
+            staged = self.outcomes.staged(upload.path, write_id)
+            # An earlier attempt may have left it longer, for the plugin to cut.
+            if staged is not None and staged.size <= size:
+                sent.require(staged)
+        reply = self.create(
+            upload.path, options, lambda: self._table["complete_upload"](upload, parts)
+        )
+        return self.outcomes.checked(reply, upload.path, options, sent)
+
+    @slot()
+    def abort_upload(self, upload: Upload) -> None:
+        self._table["abort_upload"](upload)
+        self.directories.drop_parents(upload.path)
 
 
 def _combined_crc32(parts: Sequence[Part]) -> int | None:

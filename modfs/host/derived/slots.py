@@ -27,7 +27,7 @@ def slots_for(native: Native) -> dict[str, Any]:
     publishing = Publishing(native, listing)
     writing = Writing(native, listing, reading, publishing)
     directories = Directories(native, listing, writing.write_marker)
-    publishing.make_parents = directories.make_parents
+    publishing.directories = directories
     namespace = Namespace(native, listing, directories)
     slots = dict(native.table)
     for owner in (listing, reading, publishing, writing, directories, namespace):

@@ -5,30 +5,22 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
-from collections.abc import Callable, Iterator
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 from modfs.errors import SourceChangedError, marks, os_error
-from modfs.host.derived.drafts import Draft, SpooledDraft, StreamedDraft
+from modfs.host.derived.directories import Directories
+from modfs.host.derived.drafts import Draft, SpooledDraft, StreamedDraft, onto
 from modfs.host.derived.listing import Listing
 from modfs.host.derived.multipart import PartsDraft
 from modfs.host.derived.native import Native, slot
-from modfs.host.derived.publishing import COPY_CHUNK, Publishing, new_spool, new_write_id, pour
+from modfs.host.derived.publishing import Publishing, new_spool
 from modfs.host.derived.reading import Reading
 from modfs.plugin import Entry, Upload, WriteOptions
 from modfs.toolkit import retry
+from modfs.toolkit.staging import COPY_CHUNK, StagedWriter, Writer, aborting, write_whole
 
 APPEND_ATTEMPTS = 100
 """How often an append starts over because another writer came first."""
-
-
-class Writer(Protocol):
-    def write(self, data: memoryview) -> None: ...
-    def flush(self) -> None: ...
-    def sync(self) -> None: ...
-    def prepare(self) -> None: ...
-    def commit(self) -> Entry | None: ...
-    def abort(self) -> None: ...
 
 
 class Writing:
@@ -51,8 +43,15 @@ class Writing:
             in_parts = self._draft_class is PartsDraft
             self._largest_write = native.part_limits.max_size if in_parts else 2**63
 
-    def draft(self, path: str, options: WriteOptions) -> Draft:
-        return self._draft_class(self.native, self.reading, self._publishing, path, options)
+    def writer(self, path: str, options: WriteOptions, base: Entry | None = None) -> DraftWriter:
+        """Open a writer that starts with the bytes of `base`."""
+        draft = self._draft_class(self.native, self.reading, self._publishing, path, options)
+        writer = DraftWriter(draft, path, options, self._publishing.directories)
+        if base is not None:
+            with aborting(writer.abort):
+                draft.start_from(base)
+            writer.size = base.size
+        return writer
 
     @slot(lambda can: can.writes)
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
@@ -64,10 +63,7 @@ class Writing:
     def _write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         if options.size is not None and options.size <= self._largest_write and not options.append:
             return self._publishing.write(path, source, options)
-        writer = self._open(path, options)
-        with aborting(writer.abort):
-            pour(source, writer.write, options.size)
-            return writer.commit()
+        return write_whole(self._open(path, options), source, options.size)
 
     @slot(lambda can: can.writes)
     def open_writer(self, path: str, options: WriteOptions) -> Writer:
@@ -77,7 +73,7 @@ class Writing:
         in_place = "append_in_place" in self.native.features
         if options.append and not in_place:
             return AppendingWriter(self, path, options)
-        return DraftWriter(self, path, options)
+        return self.writer(path, options)
 
     @slot(lambda can: can.writes)
     def write_chunk(self, writer: Writer, data: memoryview) -> None:
@@ -104,90 +100,34 @@ class Writing:
         self._publishing.require("durable_write", "promise that a write is on stable storage")
         writer.sync()
 
-    def onto(self, base: Entry | None, options: WriteOptions) -> WriteOptions:
-        """Give the options that make a write fail unless it replaces exactly `base`."""
-        features = self.native.features
-        return options._replace(
-            exclusive=base is None and "exclusive_write" in features,
-            if_version=base.version if base and "conditional_write" in features else None,
-            write_id=new_write_id(),
-            crc32=None,
-        )
 
+class DraftWriter(StagedWriter):
+    """Sees to it that the directories made for a file last only if the file does."""
 
-@contextlib.contextmanager
-def aborting(abort: Callable[[], None]) -> Iterator[None]:
-    """Clean up after a failure, without letting a second one hide the first."""
-    try:
-        yield
-    except BaseException:
-        with contextlib.suppress(Exception):
-            abort()
-        raise
+    draft: Draft
 
-
-class DraftWriter:
-    """Without a native `sync_writer`, a sync commits, and writing goes on from that version."""
-
-    def __init__(self, writing: Writing, path: str, options: WriteOptions) -> None:
-        self._writing = writing
+    def __init__(
+        self, draft: Draft, path: str, options: WriteOptions, directories: Directories
+    ) -> None:
+        super().__init__(draft, options)
         self._path = path
-        self._options = options
-        self._draft = writing.draft(path, options)
-        self._size = 0
-        self._synced: Entry | None = None
-        """The published file, for as long as it holds all that was written."""
+        self._directories = directories
+        directories.open_writers[id(self)] = path
 
     @property
     def upload(self) -> Upload | None:
-        return self._draft.upload
-
-    def write(self, data: memoryview) -> None:
-        if self._synced is not None:
-            base, self._synced = self._synced, None
-            if self._options.append:
-                conditional = self._options.if_version is not None
-                options = self._options._replace(
-                    exclusive=False, if_version=base.version if conditional else None
-                )
-                self._draft = self._writing.draft(self._path, options)
-            else:
-                self._draft.reopen(base, self._continuing(base))
-        self._draft.write(data)
-        self._size += len(data)
-
-    def _continuing(self, base: Entry) -> WriteOptions:
-        """A plain write may replace any file, so it goes on where conditions prove not to hold."""
-        options = self._writing.onto(base, self._options)
-        unmet = self._writing.native.optional("unmet_features")(self._path) or ()
-        return options._replace(if_version=None) if "conditional_write" in unmet else options
-
-    def flush(self) -> None:
-        if self._synced is None:
-            self._draft.flush()
-
-    def prepare(self) -> None:
-        if self._synced is None:
-            self._draft.prepare()
-
-    def sync(self) -> None:
-        if isinstance(self._draft, StreamedDraft) and self._writing.native.has("sync_writer"):
-            self._draft.sync()
-        elif self._synced is None:
-            entry = self._draft.commit(durable=True)
-            if entry is None or entry.version is None:
-                entry = self._writing.listing.stat_file(self._path)
-            if entry.size != self._size and not self._options.append:
-                raise SourceChangedError("Another writer replaced the file as it was synced")
-            self._synced = entry
+        return self.draft.upload
 
     def commit(self) -> Entry | None:
-        entry = self._synced or self._draft.commit(self._options.durable)
-        self._draft.release()
+        entry = super().commit()
+        self._directories.open_writers.pop(id(self), None)
+        self._directories.keep_parents(self._path)
         return entry
 
     def abort(self) -> None:
-        self._draft.release()
+        self._directories.open_writers.pop(id(self), None)
+        super().abort()
+        self._directories.drop_parents(self._path)
 
 
 class AppendingWriter:
@@ -266,20 +206,13 @@ class AppendingWriter:
         return base
 
     def _append(self, base: Entry | None, size: int, durable: bool) -> Entry | None:
-        options = self._writing.onto(base, self._options)
+        options = onto(self._writing.native, base, self._options)
         options = options._replace(size=size + (base.size if base else 0), durable=durable)
         options = options._replace(amends=base is not None)
         if base and base.attributes and options.attributes is None:
             options = options._replace(attributes=base.attributes._replace(mtime_ns=None))
-        draft = self._writing.draft(self._path, options)
-        with aborting(draft.release):
-            if base:
-                draft.start_from(base)
-            self._new.seek(0)
-            pour(self._new, draft.write, size)
-            entry = draft.commit(durable)
-        draft.release()
-        return entry
+        self._new.seek(0)
+        return write_whole(self._writing.writer(self._path, options, base), self._new, size)
 
     def _may_have_landed(self, base: Entry | None, size: int) -> bool:
         """Say whether the file holds the new bytes just where they were to go."""

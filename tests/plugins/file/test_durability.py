@@ -1,13 +1,15 @@
 """What reaches stable storage, and in which order, as told by the system calls."""
 
+import ctypes
 import errno
 import os
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import modfs
-from modfs_file import FileBackend, writers
+from modfs_file import FileBackend, durability, staging
 
 pytestmark = [
     pytest.mark.usefixtures("each_staging"),
@@ -76,13 +78,13 @@ def test_a_failed_flush_is_reported_and_keeps_the_old_file(tmp_path, monkeypatch
 
 
 def test_many_syncs_copy_each_byte_about_once(tmp_path, monkeypatch):
-    copied, copy_range = [], writers.copy_range
+    copied, copy_range = [], staging.copy_range
 
-    def counting(source, target, start, end):
+    def counting(source, target, start, end, holes):
         copied.append(end - start)
-        copy_range(source, target, start, end)
+        copy_range(source, target, start, end, holes)
 
-    monkeypatch.setattr(writers, "copy_range", counting)
+    monkeypatch.setattr(staging, "copy_range", counting)
     lines = [b"%09d\n" % number for number in range(20)]
     with modfs.open(tmp_path / "a", "wb") as file:
         for line in lines:
@@ -109,3 +111,50 @@ def test_a_reader_or_hard_link_of_an_earlier_sync_keeps_it(tmp_path):
         "a": b"x" * 7,
         "snapshot": b"x" * 4,
     }
+
+
+def test_the_barrier_for_many_files_flushes_their_filesystem_once(tmp_path, monkeypatch):
+    flushed, failure = [], 0
+
+    def syncfs(descriptor):
+        flushed.append(os.fstat(descriptor).st_dev)
+        ctypes.set_errno(failure)
+        return -failure
+
+    monkeypatch.setattr(ctypes, "CDLL", lambda *_, **__: SimpleNamespace(syncfs=syncfs))
+    paths = [f"{tmp_path}/folder{number}/a"[1:] for number in range(20)]
+    FileBackend("").sync_files(paths)
+    assert flushed == [tmp_path.stat().st_dev]
+    failure = errno.ENOSPC
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        FileBackend("").sync_files(paths)
+
+
+def test_on_macos_the_drive_is_flushed_once_after_all_the_files(tmp_path, calls, monkeypatch):
+    paths = [tmp_path / str(number) for number in range(20)]
+    for path in paths:
+        path.touch()
+    drive = SimpleNamespace(F_FULLFSYNC=51, fcntl=lambda *_: calls.append("drive"))
+    monkeypatch.setattr(durability, "fcntl", drive)
+    monkeypatch.setattr(durability, "sys", SimpleNamespace(platform="darwin"))
+    FileBackend("").sync_files([str(path)[1:] for path in paths])
+    devices = {folder.stat().st_dev for folder in (tmp_path, *tmp_path.parents[:-1])}
+    assert calls.count("drive") == len(devices)
+    assert inodes(*paths, tmp_path) <= set(calls[: calls.index("drive")])
+
+
+@pytest.mark.parametrize("syncs", [False, True])
+def test_an_error_from_close_is_a_failed_write(tmp_path, monkeypatch, syncs):
+    def close(descriptor):
+        is_written = os.fstat(descriptor).st_size == len(b"new bytes")
+        real_close(descriptor)
+        if is_written:
+            raise OSError(errno.EDQUOT, "The share is full")
+
+    (tmp_path / "a").write_bytes(b"old")
+    file, real_close = modfs.open_writable(tmp_path / "a"), os.close
+    file.write(b"new bytes")
+    monkeypatch.setattr(os, "close", close)
+    with pytest.raises(OSError, match="share is full"), file:
+        file.sync() if syncs else file.close()
+    assert ((tmp_path / "a").read_bytes(), os.listdir(tmp_path)) == (b"old", ["a"])

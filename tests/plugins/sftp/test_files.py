@@ -1,5 +1,6 @@
 import contextlib
 import errno
+import io
 import os
 import random
 import stat
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import modfs
+from modfs.plugin import Attributes, WriteOptions
 from modfs_sftp.protocol import FSYNC, POSIX_RENAME, Message
 from modfs_sftp.session import Request, Session
 from tests.support.ssh_server import FILE_SIZE_LIMIT
@@ -239,3 +241,40 @@ def test_a_move_onto_another_spelling_of_itself_loses_nothing(sshd, tmp_path):
                 with contextlib.suppress(OSError):
                     fs.rename(*pair)
                 assert (tmp_path / "a").read_bytes() == b"only copy"
+
+
+def test_bytes_that_the_server_drops_in_silence_replace_nothing(fs, remote, tmp_path):
+    (tmp_path / "a").write_bytes(b"old")
+    file = fs.open_writable(f"{remote}/a")
+    file.write(b"new bytes")
+    file.flush()
+    os.truncate(*tmp_path.glob(".modfs-*"), 4)
+    with pytest.raises(OSError, match="holds 4 bytes"):
+        file.close()
+    assert ((tmp_path / "a").read_bytes(), os.listdir(tmp_path)) == (b"old", ["a"])
+
+
+def test_a_server_that_refuses_setstat_leaves_no_private_file(filesystems, remote, tmp_path):
+    (tmp_path / "control").touch(0o644)
+    where = filesystems["no_setstat"].host.locate(f"{remote}/a")
+    attributes = Attributes(10**9, 0o644)
+    entry = where.mount.writable.write(
+        where.path, io.BytesIO(), WriteOptions(0, attributes=attributes)
+    )
+    status = (tmp_path / "a").stat()
+    assert status.st_mode == (tmp_path / "control").stat().st_mode
+    assert entry.attributes == Attributes(int(status.st_mtime) * 10**9, status.st_mode & 0o777)
+    with pytest.raises(PermissionError):
+        where.mount.filesystem.set_attributes(where.path, attributes)
+
+
+def test_a_failed_write_leaves_no_parents(filesystems, remote, tmp_path):
+    with pytest.raises(OSError, match="refused"):
+        filesystems["cramped"].write_bytes(f"{remote}/new/deeper/a", DATA)
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_live_read_stops_at_the_present_end(fs, remote, tmp_path):
+    (tmp_path / "log").write_bytes(b"one two")
+    where = fs.host.locate(f"{remote}/log")
+    assert where.mount.random_access.read_live(where.path, 4, 100) == b"two"
