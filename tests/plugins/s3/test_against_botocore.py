@@ -147,7 +147,7 @@ def test_generated_requests_have_botocores_url_and_signature(chosen, key, cursor
     assert_alike(theirs, Request("ListObjectsV2", None, {}, query_string(query)), "bucket", chosen)
 
     payload = Payload(io.BytesIO(data), len(data), None, signed=False)
-    headers = payload.checksum_headers(crc32=False, md5=True)
+    headers = payload.checksum_headers(["md5"])
     common = {"Bucket": "bucket", "Key": key, "Body": data, "ContentMD5": headers["content-md5"]}
     theirs = prepared_by(client.put_object, **common, Metadata={"note": value})
     ours = Request("PutObject", key, {**headers, "x-amz-meta-note": value}, "", data)
