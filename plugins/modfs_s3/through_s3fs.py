@@ -31,7 +31,7 @@ from modfs.plugin import ConfigError, os_error
 from modfs.toolkit.curl import Response
 from modfs_s3 import credentials
 from modfs_s3.errors import malformed
-from modfs_s3.payloads import CRC32_HEADER, MD5_HEADER
+from modfs_s3.payloads import HEADERS
 from modfs_s3.settings import Settings
 from modfs_s3.transport import CHUNK_SIZE, Request, Stream, peer
 
@@ -234,8 +234,8 @@ def _fill_in(params: dict[str, Any], model: Any, context: dict[str, Any], **_: A
     context["read_timeout"] = exchange.patience
     # The plugin sends and checks checksums. botocore signs content unless it is told of one.
     context["checksum"] = {}
-    if url.startswith("https:") and model.has_streaming_input:
-        name = CRC32_HEADER if CRC32_HEADER in headers else MD5_HEADER
+    name = next((it for it in HEADERS.values() if it in request.headers), None)
+    if name and url.startswith("https:") and model.has_streaming_input:
         context["checksum"] = {"request_algorithm": {"in": "header", "name": name}}
 
 

@@ -11,6 +11,7 @@ from modfs import SourceChangedError
 from modfs.plugin import Attributes, Checksum, Origin, Part, Upload, WriteOptions
 from modfs.toolkit import checksums
 from modfs_s3 import S3Backend
+from modfs_s3.bucket import Bucket
 from modfs_s3.metadata import entry_from
 from tests.support.fault_proxy import ALWAYS, FaultProxy, Reply, Vendor, error_reply
 
@@ -181,6 +182,26 @@ def test_where_etags_are_no_md5s_a_first_write_of_any_kind_stores_a_digest(opaqu
     expected = checksums.PartsHash("sha256-parts", [PART, 1000])
     expected.update(LARGE)
     assert Checksum("sha256-parts", expected.hexdigest()) in backend.stat("large").checksums
+
+
+@direct_only
+def test_a_sync_with_no_journal_moves_no_bytes_where_etags_are_no_md5s(
+    connect, opaque, tmp_path, monkeypatch
+):
+    (tmp_path / "up").mkdir()
+    (tmp_path / "up/small").write_bytes(b"small")
+    (tmp_path / "up/large").write_bytes(LARGE)
+    root, sent, send = f"s3://{opaque[0]}", [], Bucket.send
+    routes = [(tmp_path / "up", f"{root}/one"), (f"{root}/one", f"{root}/two")]
+    for route in routes:
+        connect(opaque[1]).sync(*route)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "fresh"))
+    monkeypatch.setattr(
+        Bucket, "send", lambda it, request: sent.append(request) or send(it, request)
+    )
+    for route in routes:
+        assert connect(opaque[1]).sync(*route).skipped == 2
+    assert {request.operation for request in sent} == {"HeadObject", "ListObjectsV2"}
 
 
 def test_a_copy_into_an_encrypting_bucket_keeps_its_origins_md5(secure_minio):
