@@ -31,6 +31,7 @@ from modfs.plugin import (
     WriteOptions,
     os_error,
     retryable,
+    temporary_name,
 )
 from modfs.toolkit import retry
 from modfs.toolkit.paths import is_temporary, parent_prefix
@@ -39,6 +40,7 @@ from modfs_ftp.listing import Lister, may_be_altered
 from modfs_ftp.session import Login, RefusedError, Session, UnknownCommandError
 
 _BLOCK = 2**18
+_FITS_BUFFERS = 2**15
 
 
 class FtpBackend(Backend):
@@ -75,6 +77,10 @@ class FtpBackend(Backend):
 
     def locate(self, path: str) -> tuple[str, str]:
         return self._identity, posixpath.normpath("/" + path.lstrip("/"))[1:]
+
+    def is_cached_view(self, prefix: str) -> bool:
+        """Where hidden files are held back here, no other route to the folder would show one."""
+        return not self._may_rename(prefix + temporary_name())
 
     def stat(self, path: str) -> Entry:
         if path in self._held:
@@ -143,7 +149,9 @@ class FtpBackend(Backend):
             raise os_error(errno.EEXIST)
         try:
             self._command("MKD", path, repeatable=False)
-        except RefusedError:
+        except (FileExistsError, RefusedError):
+            if self._kind(path):
+                raise os_error(errno.EEXIST) from None
             self._explain_target(path)
             raise
         self._check_name(path)
@@ -201,6 +209,10 @@ class FtpBackend(Backend):
             self._facts(path)
 
     def _store(self, path: str, source: IO[bytes], size: int | None) -> Entry | None:
+        # A server that cannot create the file may stop reading, and leave a large one hanging.
+        if (size or 0) > _FITS_BUFFERS:
+            with contextlib.suppress(PermissionError):
+                self._explain_target(path)
         try:
             with self._session.use(_absolute(path)) as ftp:
                 ftp.storbinary(f"STOR {_absolute(path)}", source, _BLOCK)

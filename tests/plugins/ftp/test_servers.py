@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import subprocess
+import sys
 
 import pytest
 
@@ -128,6 +130,20 @@ def test_an_account_that_can_only_upload_leaves_nothing_hidden(connect, root, tm
     fs, uri = connect(UPLOAD_ONLY[server])
     fs.sync(fill(tmp_path / "source"), f"{uri}/in")
     assert tree(root) == {f"in/{name}": data for name, data in FILES.items()}
+
+
+def test_a_move_onto_itself_through_an_upload_only_account_loses_nothing(connect, root):
+    _, uri = connect(UPLOAD_ONLY["vsftpd"])
+    command = [sys.executable, "-m", "modfs", "mv", fill(root / "in"), f"{uri}/"]
+    assert subprocess.run(command, capture_output=True).returncode == 1
+    assert tree(root / "in") == FILES
+
+
+@SERVERS
+def test_a_large_file_goes_into_a_new_folder(connect, root, running):
+    fs, uri = connect(running)
+    fs.write_bytes(f"{uri}/new/large", bytes(2**24))
+    assert (root / "new/large").read_bytes() == bytes(2**24)
 
 
 def test_a_drop_box_that_cannot_be_listed_takes_files(connect, root, tmp_path):
