@@ -12,10 +12,13 @@ from functools import lru_cache
 from modfs.plugin import Checksum, Entry, WriteOptions, os_error
 from modfs.toolkit import objects
 from modfs_s3.errors import malformed
+from modfs_s3.payloads import base64_of
 
 WRITE_ID_HEADER = "x-amz-meta-modfs-write-id"
 _USER_PREFIX = "x-amz-meta-"
 MD5_METADATA = "x-amz-meta-md5chksum"
+PARTS_DIGEST = "x-amz-meta-modfs-parts-digest"
+_PARTS_DIGEST_TEXT = re.compile(r"1 ((?:md5|sha1|sha256)-parts) ([0-9a-f]{32,64}-[1-9][0-9]{0,4})")
 _CONTENT_HEADERS = frozenset({*objects.CONTENT_HEADERS, "expires"})
 _CHECKSUM_HEADERS = {
     "x-amz-checksum-crc32": ("crc32", 4),
@@ -59,12 +62,29 @@ def entry_from(path: str, headers: Mapping[str, str], size: int) -> Entry:
     # Uncertain, because a tool that edits an object may carry rclone's header over unchanged.
     if MD5_METADATA in headers and (digest := hexadecimal(headers[MD5_METADATA], 16)):
         checksums.append(Checksum("md5", digest, False))
+    if PARTS_DIGEST in headers and (kept := _PARTS_DIGEST_TEXT.fullmatch(headers[PARTS_DIGEST])):
+        checksums.append(Checksum(kept[1], kept[2], False))
     if not has_opaque_etag(headers):
         checksums += etag_checksums(version)
     attributes = _FORMAT.attributes_from(user, content)
     mtime_ns = _parse_http_date(headers.get("last-modified", ""))
     distinct = tuple(dict.fromkeys(checksums))
     return Entry(path, size, mtime_ns, path.endswith("/"), version, attributes, distinct)
+
+
+def strong_digest(entry: Entry) -> Checksum | None:
+    """Give the checksum by which a copy of the object can be known. It must be from a HEAD."""
+    for algorithm in ("md5", "sha256-parts", "sha1-parts", "md5-parts"):
+        for checksum in entry.checksums:
+            if checksum.algorithm == algorithm and entry.attributes is not None:
+                return checksum
+    return None
+
+
+def digest_header(checksum: Checksum) -> dict[str, str]:
+    if checksum.algorithm == "md5":
+        return {MD5_METADATA: base64_of(checksum.digest)}
+    return {PARTS_DIGEST: f"1 {checksum.algorithm} {checksum.digest}"}
 
 
 def size_from(headers: Mapping[str, str]) -> int:
@@ -177,7 +197,7 @@ def _format_mode(mode: int, is_dir: bool) -> str:
 
 _FORMAT = objects.MetadataFormat(
     write_id=WRITE_ID_HEADER.removeprefix(_USER_PREFIX),
-    checksum_names=(MD5_METADATA.removeprefix(_USER_PREFIX),),
+    checksum_names=tuple(it.removeprefix(_USER_PREFIX) for it in (MD5_METADATA, PARTS_DIGEST)),
     parse_time=_parse_mtime,
     format_time=_format_mtime,
     parse_mode=_parse_mode,

@@ -30,10 +30,10 @@ from modfs_s3.bucket import Bucket
 from modfs_s3.conditions import condition_headers, look_first, own_write, settle
 from modfs_s3.documents import completion_of, crc32_in, parse, parse_parts, required
 from modfs_s3.errors import malformed, refusal_in
-from modfs_s3.metadata import WRITE_ID_HEADER, version_of
+from modfs_s3.metadata import WRITE_ID_HEADER, strong_digest, version_of
 from modfs_s3.payloads import CRC32_HEADER, Payload, base64_of, crc32_text
 from modfs_s3.transport import Request, query_string
-from modfs_s3.writing import copy_failure, copy_source_headers, published
+from modfs_s3.writing import MAX_REQUEST_BYTES, copy_failure, copy_source_headers, published
 
 _ASKING_FOR = {
     "crc32": {"x-amz-checksum-algorithm": "CRC32", "x-amz-checksum-type": "FULL_OBJECT"},
@@ -121,6 +121,8 @@ class Uploads:
 
     def copy_part(self, upload: Upload, part: Part, origin: Origin) -> Part:
         bucket = self._bucket
+        if origin.entry.size <= MAX_REQUEST_BYTES and self._loses_digest(upload, origin):
+            raise DeclinedError  # `copy` stores it as metadata.
         headers = {**bucket.headers.reading, **copy_source_headers(bucket, origin)}
         if part.size != origin.entry.size:
             headers["x-amz-copy-source-range"] = (
@@ -137,6 +139,19 @@ class Uploads:
         if sha256 := result.findtext("ChecksumSHA256"):
             token += f" {sha256}"
         return part._replace(crc32=crc32_in(result), token=token)
+
+    def _loses_digest(self, upload: Upload, origin: Origin) -> bool:
+        """Say whether a copy in the origin's parts would share no strong checksum with it."""
+        digest = strong_digest(origin.entry)
+        if digest is None or (origin.authority, origin.entry.path) == (
+            self._bucket.name,
+            upload.path,
+        ):
+            return False
+        if digest.algorithm == "sha256-parts":
+            return not (digest.certain and "sha256" in _algorithms(upload))
+        is_etag = digest.digest == origin.entry.version
+        return not is_etag or self._bucket.traits.etags_are_md5 is False
 
     def confirm_parts(self, upload: Upload, parts: Sequence[Part]) -> Iterable[Part]:
         bucket = self._bucket

@@ -25,7 +25,15 @@ from modfs_s3.bucket import Bucket
 from modfs_s3.conditions import condition_headers, look_first, own_write, settle
 from modfs_s3.documents import crc32_in, parse
 from modfs_s3.errors import malformed, refusal_in, unless_refused
-from modfs_s3.metadata import MD5_METADATA, entry_from, etag_checksums, size_from, version_of
+from modfs_s3.metadata import (
+    MD5_METADATA,
+    digest_header,
+    entry_from,
+    etag_checksums,
+    size_from,
+    strong_digest,
+    version_of,
+)
 from modfs_s3.payloads import CRC32_HEADER, Payload, base64_of
 from modfs_s3.transport import Request, quote_key
 
@@ -84,7 +92,9 @@ class Writing:
             raise DeclinedError
         bucket = self._bucket
         bucket.check_new_name(path)
-        with_digest = bucket.traits.etags_are_md5 is False or options.amends
+        # A copy in one request has no parts, so it cannot have its origin's checksum of parts.
+        has_parts = any(it.algorithm.endswith("-parts") for it in origin.entry.checksums)
+        with_digest = bucket.traits.etags_are_md5 is False or options.amends or has_parts
         entry = self._copy(origin, path, options, with_digest=with_digest)
         if with_digest:
             return entry
@@ -111,9 +121,8 @@ class Writing:
         elif with_digest and source.attributes is None:
             # Only a HEAD tells whether a listed ETag is an MD5.
             source = self._described(origin)
-        described = source.checksums if source.attributes is not None else ()
-        md5 = next((it.digest for it in described if it.algorithm == "md5"), None)
-        if options.attributes is None and ((md5 and with_digest) or options.amends):
+        digest = strong_digest(source)
+        if options.attributes is None and ((digest and with_digest) or options.amends):
             options = options._replace(attributes=source.attributes)
         if options.attributes is None:
             headers |= bucket.headers.creating
@@ -123,10 +132,12 @@ class Writing:
             if "x-amz-tagging" in headers:
                 headers["x-amz-tagging-directive"] = "REPLACE"
         opaque = bucket.is_opaque(headers)
-        if md5 and options.attributes is not None and (opaque or md5 != source.version):
-            headers[MD5_METADATA] = base64_of(md5)
+        as_etag = not opaque and digest == Checksum("md5", source.version or "", False)
+        if digest and options.attributes is not None and not as_etag:
+            headers |= digest_header(digest)
         if bucket.on_aws:
-            headers["x-amz-checksum-algorithm"] = "SHA256" if opaque and not md5 else "CRC32"
+            has_md5 = digest and digest.algorithm == "md5"
+            headers["x-amz-checksum-algorithm"] = "SHA256" if opaque and not has_md5 else "CRC32"
         response = bucket.send(Request("CopyObject", path, headers, body=b""))
         if response.status >= 300:
             raise copy_failure(bucket, response)

@@ -204,6 +204,22 @@ def test_a_sync_with_no_journal_moves_no_bytes_where_etags_are_no_md5s(
     assert {request.operation for request in sent} == {"HeadObject", "ListObjectsV2"}
 
 
+@direct_only
+def test_a_copy_that_cannot_keep_a_checksum_of_parts_stores_it(connect, secure_minio):
+    bucket = secure_minio.new_bucket()
+    plain = connect(secure_minio.options)
+    sealing = connect(secure_minio.options, sse_kms_key_id="test-key")
+    plain.write_bytes(f"s3://{bucket}/a", LARGE)
+    digest = plain.stat(f"s3://{bucket}/a").checksums[-1]
+    sealing.copy(f"s3://{bucket}/a", f"s3://{bucket}/sealed")
+    plain.copy(f"s3://{bucket}/sealed", f"s3://{bucket}/back")
+    for key in ("sealed", "back"):
+        assert digest in plain.stat(f"s3://{bucket}/{key}").checksums
+        assert plain.read_bytes(f"s3://{bucket}/{key}") == LARGE
+    append(plain, f"s3://{bucket}/back")
+    assert digest not in plain.stat(f"s3://{bucket}/back").checksums
+
+
 def test_a_copy_into_an_encrypting_bucket_keeps_its_origins_md5(secure_minio):
     plain, sealed = secure_minio.new_bucket(), secure_minio.new_bucket()
     rules = [
