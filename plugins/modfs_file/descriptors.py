@@ -53,9 +53,11 @@ def write_all(descriptor: int, data: bytes | memoryview, offset: int | None = No
 
 def write_sparsely(descriptor: int, data: bytes | memoryview, offset: int) -> int:
     """As `write_all` where the file holds nothing yet, leaving holes for blocks of zeros."""
+    if len(data) <= _BLOCK:
+        return write_all(descriptor, data, offset)
     view, start, first = memoryview(data), 0, -offset % _BLOCK
     # The last byte is always written, to give the file its length.
-    for index, byte in enumerate(view[first : max(len(view) - _BLOCK, 0) : _BLOCK]):
+    for index, byte in enumerate(view[first : len(view) - _BLOCK : _BLOCK]):
         if not byte and _ZEROS.startswith(view[(at := first + index * _BLOCK) : at + _BLOCK]):
             if start < at:
                 write_all(descriptor, view[start:at], offset + start)

@@ -66,7 +66,8 @@ class StagedFile(Draft):
         self.options = options
         self.descriptor: int | None = descriptor
         self.name = name
-        self.on_view = kind_of(target.file, os.fstat(descriptor).st_dev).is_view
+        kind = kind_of(target.file, (target.status or os.fstat(descriptor)).st_dev)
+        self.on_view, self._is_local = kind.is_view, kind.is_local
         self._size = 0
         self._ready = False
         self._published: os.stat_result | None = None
@@ -114,13 +115,15 @@ class StagedFile(Draft):
         self._close()
         self._release_earlier()
 
-    def seal(self, durable: bool) -> int:
-        if durable or self.name is not None or self.target.status is not None:
-            self._make_ready(durable)
+    def seal(self, durable: bool) -> int | None:
+        if self._is_local:
+            return None  # The kernel has answered for each byte.
+        self._make_ready(durable)
         return os.stat(self._handle).st_size
 
     def commit(self, durable: bool) -> Entry | None:
-        if self.name is None and self._take_free_name():
+        is_plain = self.name is None and self.target.status is None and not durable
+        if is_plain and self._take_free_name():
             return describe(self.target.path, os.fstat(self.opened()))
         self._make_ready(durable)
         assert self.name is not None
@@ -207,7 +210,6 @@ class StagedFile(Draft):
         """One link, and no flush."""
         if self.options.attributes is not None:
             metadata.apply(self.opened(), self.options.attributes)
-        self._finish_writing()
         try:
             in_directory(self.target.file, lambda: _link(self.opened(), self.target.file))
         except FileExistsError:
@@ -246,9 +248,9 @@ class StagedFile(Draft):
 
     def _finish_writing(self) -> None:
         """A mount may store the file, and tell of a failure, only when a descriptor is closed."""
-        if self.on_view and self.name is not None:
+        if self.on_view:
             self._close()
-        elif self.descriptor is not None:
+        elif self.descriptor is not None and not self._is_local:
             os.close(os.dup(self.descriptor))
 
     def _replace(self, own: os.stat_result, old: os.stat_result | None) -> None:

@@ -48,12 +48,15 @@ class Outcomes:
         self.can_look_first = not self.are_proven and native.has("rename")
         """Whether the plugin may gather a file under a temporary name, where it can be checked."""
 
+    def entry_in(self, reply: Any, path: str) -> Entry | None:
+        """Plugins may give anything that is not an `Entry` for "unknown", as `write` calls do."""
+        return (
+            self._native.checked_entry("write", reply, path) if isinstance(reply, Entry) else None
+        )
+
     def checked(self, reply: Any, path: str, options: WriteOptions, sent: Sent) -> Entry | None:
         """Give the published file's entry if it is known, or raise if the file is not `sent`."""
-        # Plugins may give anything that is not an `Entry` for "unknown", as `write` calls do.
-        entry = None
-        if isinstance(reply, Entry):
-            entry = self._native.checked_entry("write", reply, path)
+        entry = self.entry_in(reply, path)
         if self.are_proven or options.append or path.endswith("/"):
             return entry
         if entry is not None and sent.difference(entry) is None:

@@ -140,7 +140,6 @@ class Publishing:
             is_used = True
             return self._table["write"](path, source, options)
 
-        sent = Sent(options.size, options.crc32, lambda kind: _digest(source, start, kind))
         attempts_left = 1 if options.exclusive or options.if_version else WRITE_ATTEMPTS
         while True:
             reply = self.create(path, options, send, finishes=finishes)
@@ -148,6 +147,9 @@ class Publishing:
                 taken = source.tell() - start
                 if 0 < taken < (options.size or 0):
                     raise self._native.broke("write", f"read only {taken} of {options.size} bytes")
+            if self.outcomes.are_proven:
+                return self.outcomes.entry_in(reply, path)
+            sent = Sent(options.size, options.crc32, lambda kind: _digest(source, start, kind))
             try:
                 return self.outcomes.checked(reply, path, options, sent)
             except WrongOutcomeError:

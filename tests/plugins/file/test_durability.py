@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import modfs
-from modfs_file import FileBackend, durability, staging
+from modfs_file import FileBackend, durability, mounts, staging
 
 pytestmark = [
     pytest.mark.usefixtures("each_staging"),
@@ -151,6 +151,8 @@ def test_an_error_from_close_is_a_failed_write(tmp_path, monkeypatch, syncs):
         if is_written:
             raise OSError(errno.EDQUOT, "The share is full")
 
+    share = mounts.kind_of(str(tmp_path), tmp_path.stat().st_dev)._replace(is_local=False)
+    monkeypatch.setattr(staging, "kind_of", lambda *_: share)
     (tmp_path / "a").write_bytes(b"old")
     file, real_close = modfs.open_writable(tmp_path / "a"), os.close
     file.write(b"new bytes")
