@@ -84,7 +84,8 @@ class StagedFile(Draft):
                     descriptor = os.open(target.directory, O_TMPFILE | os.O_RDWR, mode)
                     return cls(target, options, descriptor, None)
                 except OSError as error:
-                    if error.errno not in (errno.ENOTSUP, errno.EISDIR, errno.EINVAL):
+                    # EPERM is ext4's word for a directory that has just been removed.
+                    if error.errno not in (errno.ENOTSUP, errno.EISDIR, errno.EINVAL, errno.EPERM):
                         raise
             name = target.directory + temporary_name(options.write_id)
             flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
