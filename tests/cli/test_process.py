@@ -53,7 +53,7 @@ def test_the_installed_command_carries_a_real_tree_to_s3_and_back(bucket):
     def sync(*ends):
         return process("sync", *ends, "--json", command=command).records[-1]
 
-    nothing = {"copied": 0, "skipped": 0, "deleted": 0, "failed": 0, "bytes": 0}
+    nothing = {"copied": 0, "updated": 0, "skipped": 0, "deleted": 0, "failed": 0, "bytes": 0}
     assert sync("tree", f"{bucket}/tree") == {**nothing, "copied": len(tree), "bytes": size}
     assert sync("tree", f"{bucket}/tree") == {**nothing, "skipped": len(tree)}
     assert sync(f"{bucket}/tree", "back")["copied"] == len(tree)
@@ -209,7 +209,7 @@ def test_a_dask_cluster_moves_the_bytes_and_its_warnings_stay_unprinted(cli, mon
 
 
 def test_a_scheduler_that_is_down_or_misspelt_gets_one_line(cli, monkeypatch):
-    monkeypatch.setattr("modfs.cli.workers.SCHEDULER_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr("modfs.cli.executors.SCHEDULER_TIMEOUT_SECONDS", 0.2)
     fill("src")
     address = f"tcp://127.0.0.1:{free_port()}"
     assert f"{address}: No Dask" in cli("sync", "src", "dst", "--dask", address).only_message()

@@ -13,7 +13,9 @@ from tests.cli.running import TREE, contents, fill
 
 
 def counts(**nonzero):
-    return dict.fromkeys(("copied", "skipped", "deleted", "failed", "bytes"), 0) | nonzero
+    return (
+        dict.fromkeys(("copied", "updated", "skipped", "deleted", "failed", "bytes"), 0) | nonzero
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -122,10 +124,10 @@ def test_sync_sums_up_on_standard_error(cli, root):
     assert re.fullmatch(r"0 files copied \(0 B\), 4 skipped in \S+\n", second.err)
 
 
-def test_json_gives_a_line_for_each_action_and_then_the_five_counts(cli):
+def test_json_gives_a_line_for_each_action_and_then_the_counts(cli):
     fill("dst", {"a.txt": TREE["a.txt"], "extra": b"x"})
     *actions, last = cli("sync", "src", "dst", "--delete", "--json").records
-    assert last == counts(copied=3, skipped=1, deleted=1, bytes=262)
+    assert last == counts(copied=3, updated=1, deleted=1, bytes=262)
     assert {(a["action"], a["target"], a["size"]) for a in actions if a["action"] == "copy"} == {
         ("copy", f"dst/{name}", len(data)) for name, data in TREE.items() if name != "a.txt"
     }
