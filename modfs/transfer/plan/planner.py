@@ -84,6 +84,7 @@ class Planner:
         self._enter(listings)
         for listing in listings:
             self._plan_passed(listing)
+            self._note_referents(listing)
             folder = self._folders.get(listing.directory)
             assert folder is not None
             if folder.state == "blocked":
@@ -185,6 +186,13 @@ class Planner:
                 source, path = self._source_prefix + name, self._index.prefix + name
                 self._steps.append(Skip(source, path, 0, reason))
 
+    def _note_referents(self, listing: Listing) -> None:
+        """Also of links that are postponed: what is in their way may be what they lead to."""
+        if self._policy.deletes and self._links.keeps and not self._is_last_pass:
+            for link in [entry for entry in listing.files if entry.link is not None]:
+                if referent := self._links.referent_in_target(link):
+                    self.referents.put(referent, True)
+
     def _plan_files(self, listing: Listing, folder: Folder) -> None:
         index, files, cut = self._index, listing.files, len(self._source_prefix)
         if self._route.source.is_flat or self._names.may_clash:
@@ -215,8 +223,6 @@ class Planner:
         return Copy(entry, self._index.prefix + name, reason, next(self._route.serials))
 
     def _plan_link(self, name: str, link: Entry, old: Entry | None, is_present: bool) -> list[Step]:
-        if self._policy.deletes and (referent := self._links.referent_in_target(link)):
-            self.referents.put(referent, True)
         if old is not None and old.link == link.link and self._policy.compares:
             self._steps.append(Skip(link.path, old.path, 0, "same link"))
             return []

@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -111,3 +112,27 @@ def test_a_link_that_the_user_names_is_followed_but_one_found_inside_is_replaced
     source.fill({"to-file": b"newer"})
     world.copy(source / "to-file", target)
     assert ((target / "d/f").read(), links_in(target)) == (b"new", {"to-dir": "d"})
+
+
+@pytest.mark.parametrize("verb", ["sync", "mirror", "copy", "move"])
+@pytest.mark.parametrize("scheme", ["", "alias://"])
+@pytest.mark.parametrize("name", ["d", "d/f"])
+def test_a_link_into_the_destination_never_replaces_what_it_leads_to(world, verb, scheme, name):
+    world.configure("alias", plugin="file")
+    source, target = world.tree("disk", {"other": b"1"}), world.tree("disk", {"d/f": b"only"})
+    os.makedirs(os.path.dirname(source / name), exist_ok=True)
+    os.symlink(target / name, source / name)
+    options = {"mirror": {"delete": True}, "copy": {"recursive": True}}.get(verb, {})
+    with pytest.raises(modfs.TransferError):
+        getattr(world, verb, world.sync)(source, scheme + target, **options)
+    assert (target / "d/f").read() == b"only"
+
+
+@pytest.mark.parametrize("link", ["link", "kept/link"])
+def test_a_mirror_keeps_what_a_link_in_the_source_leads_to_even_if_it_is_in_the_way(world, link):
+    source, target = world.tree("disk", {"f": b"1"}), world.tree("disk", {"kept": b"only"})
+    os.makedirs(os.path.dirname(source / link), exist_ok=True)
+    os.symlink(target / "kept", source / link)
+    with contextlib.suppress(modfs.TransferError):
+        world.sync(source, target, delete=True)
+    assert (source / link).read() == b"only"
