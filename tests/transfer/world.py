@@ -1,5 +1,6 @@
 """Trees on every kind of store, under one filesystem, and ways to fill and read them."""
 
+import functools
 import os
 import random
 import secrets
@@ -118,6 +119,10 @@ class World:
         self.configure("five")
         return calls
 
+    def layer(self, scheme, **changes):
+        self.hooks.append(Layer(scheme, **changes))
+        self.configure("five")
+
     def close(self):
         for fs in filter(None, [*self._retired, self._fs]):
             fs.close()
@@ -179,3 +184,32 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "It never happened"
         time.sleep(0.005)
+
+
+class Layer:
+    """Changes a scheme's operations. Each change is given the plain operation first."""
+
+    def __init__(self, scheme, **changes):
+        self._scheme = scheme
+        self._changes = changes
+
+    @hookimpl
+    def modfs_wrap_backend(self, table, context):
+        if context.scheme != self._scheme:
+            return None
+        changed = {
+            name: functools.partial(it, table.get(name)) for name, it in self._changes.items()
+        }
+        return {**table, **changed}
+
+
+def once(action):
+    """Give a function that takes anything, and does `action` the first time only."""
+    pending = [action]
+    return lambda *_: pending and pending.pop()()
+
+
+def changes_of(run, *arguments, **options):
+    events = []
+    run(*arguments, on_event=events.append, **options)
+    return sorted((event.action, event.target) for event in events if event.action != "skip")

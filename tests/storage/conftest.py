@@ -1,0 +1,1 @@
+from tests.transfer.conftest import cache, world  # noqa: F401
