@@ -1,12 +1,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 DEMO := build/demo
 
-export PATH := $(BIN):$(PATH)
+SERVERS := $(abspath .tools/servers)
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test lint bench
+export PATH := $(BIN):$(PATH):$(SERVERS)/bin:$(abspath .tools/azurite/node_modules/.bin):/usr/sbin
+# Tests start Python hundreds of times, and without bytecode each would compile modfs anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo quick test conformance minio lint bench
 
 demo: $(VENV)/.modfs
 	rm -rf $(DEMO)
@@ -14,8 +19,22 @@ demo: $(VENV)/.modfs
 	$(BIN)/modfs ls -l $(DEMO)
 	$(BIN)/modfs sync docs $(DEMO)
 
-test: $(VENV)/.test
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadscope $(ARGS)
+quick: $(VENV)/.test
+	$(PYTEST) --quick tests/cli tests/host tests/library tests/toolkit tests/transfer $(ARGS)
+
+test: $(VENV)/.test minio
+	$(PYTEST) $(ARGS)
+
+conformance: $(VENV)/.test
+	$(PYTEST) tests/servers/whole_kit.py $(ARGS)
+
+# Most tests of S3 need it. Without it they are skipped, and the last line says so.
+minio:
+	@command -v minio >/dev/null || for conda in micromamba mamba conda; do \
+	    command -v $$conda >/dev/null || continue; \
+	    echo "Fetching MinIO into $(SERVERS)"; \
+	    $$conda create -q -y -p "$(SERVERS)" --override-channels -c conda-forge minio-server && break; \
+	done || true
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,10 +1,23 @@
 """Every test runs cut off from the user's own configuration, cache and cloud credentials."""
 
+import gc
 import os
 
 import pytest
 
-pytest_plugins = ["pytester", "modfs.testing.reporting", "tests.support.s3_servers"]
+pytest_plugins = [
+    "pytester",
+    "modfs.testing.reporting",
+    "tests.support.quick",
+    "tests.support.s3_servers",
+    "tests.support.skips",
+]
+
+
+def pytest_collection_finish():
+    """Otherwise each full collection, and many tests ask for one, walks every test and library."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

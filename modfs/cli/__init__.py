@@ -10,8 +10,6 @@ import os
 import signal
 import sys
 
-INTERRUPTED = 128 + signal.SIGINT
-
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Together under two seconds, however stuck a request is.
 _SECONDS_TO_CLEAN_UP = 1.5
@@ -41,7 +39,7 @@ def main() -> None:
 
         status = run(sys.argv[1:])
     except KeyboardInterrupt:
-        status = INTERRUPTED
+        status = 128 + signal.SIGINT
     for number in (*handled, signal.SIGALRM):
         signal.signal(number, signal.SIG_IGN if received else signal.SIG_DFL)
     if received:

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 import click
 
-from modfs.cli import INTERRUPTED
 from modfs.cli.output import OutputError
 from modfs.cli.parsing import Group
 from modfs.cli.session import Session
 
 FAILED = 1
 MISUSED = 2
+INTERRUPTED = 128 + signal.SIGINT
 READER_LEFT = 128 + signal.SIGPIPE
 
 COMMANDS = ("ls", "cp", "sync", "mv", "rm", "cat", "stat", "du", "mkdir", "plugins", "completion")

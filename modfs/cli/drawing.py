@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from modfs.cli.progress import Status
+from modfs.cli.text import Status
 
 _GAP = "  "
 _NARROWEST_BAR = 8

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from modfs.cli.output import Output
-from modfs.cli.text import counted, duration, human_size
+from modfs.cli.text import Status, counted, duration, human_size
 
 if TYPE_CHECKING:
     from modfs.transfer import Progress
@@ -20,19 +20,6 @@ _LONGEST_LOG_GAP_SECONDS = 60.0
 # A store that never answers fails within this time, and its one line should stand alone.
 _SILENT_START_SECONDS = 20.0
 _RATE_WINDOW_SECONDS = 10.0
-
-
-class Status(NamedTuple):
-    """Progress in words. A part that is not known yet is empty."""
-
-    fraction: float | None
-    bytes: str
-    files: str
-    rate: str
-    time_left: str
-    skipped: str
-    deleted: str
-    failed: str
 
 
 class Meter:

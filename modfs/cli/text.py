@@ -5,11 +5,25 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 # Controls, the marks that reorder or break a line, and the stand-ins for bytes that are not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SHORT_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _SIZE_UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+
+
+class Status(NamedTuple):
+    """Progress in words. A part that is not known yet is empty."""
+
+    fraction: float | None
+    bytes: str
+    files: str
+    rate: str
+    time_left: str
+    skipped: str
+    deleted: str
+    failed: str
 
 
 def printable(text: str) -> str:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-if TYPE_CHECKING:
-    from modfs.testing.sandbox import Sandbox
+from modfs.testing.sandbox import Sandbox
+from modfs.testing.workspace import Route, Workspace
 
 _Check = TypeVar("_Check", bound=Callable[..., None])
 
@@ -46,6 +46,24 @@ class Group(list[Case]):
             return check
 
         return register
+
+
+def run_case(workspace: Workspace, case: Case, route: Route) -> None:
+    """Return if the case passes, and raise `NotApplicableError` if it has nothing to ask."""
+    if route == "derived" and not workspace.withdrawn:
+        raise NotApplicableError("the plugin has no fast path to withdraw")
+    box = Sandbox(workspace, route)
+    for need in case.needs:
+        if not box.has(need):
+            raise NotApplicableError(f"needs {need.replace(':', ' ')}")
+    try:
+        case.check(box)
+    except NotApplicableError:
+        raise
+    except BaseException:
+        # One fault must not spoil the cases that would have shared this tree.
+        workspace.trees = {k: f for k, f in workspace.trees.items() if f != box.folder}
+        raise
 
 
 def _call(check: Callable[[Sandbox, Any], None], value: Any, box: Sandbox) -> None:

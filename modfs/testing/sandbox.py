@@ -12,31 +12,12 @@ from modfs.filesystem import ModularFileSystem
 from modfs.host import threads
 from modfs.host.mount import Mount
 from modfs.plugin import FEATURES, temporary_owner
-from modfs.testing.case import Case, NotApplicableError
 from modfs.testing.expect import expect, expect_equal, expect_names
 from modfs.testing.layers import NoRetries
 from modfs.testing.workspace import Route, Workspace
 
 Tree: TypeAlias = Mapping[str, bytes | None]
 """Bytes by relative path. An empty directory ends in `/` and has None."""
-
-
-def run_case(workspace: Workspace, case: Case, route: Route) -> None:
-    """Return if the case passes, and raise `NotApplicableError` if it has nothing to ask."""
-    if route == "derived" and not workspace.withdrawn:
-        raise NotApplicableError("the plugin has no fast path to withdraw")
-    box = Sandbox(workspace, route)
-    for need in case.needs:
-        if not box.has(need):
-            raise NotApplicableError(f"needs {need.replace(':', ' ')}")
-    try:
-        case.check(box)
-    except NotApplicableError:
-        raise
-    except BaseException:
-        # One fault must not spoil the cases that would have shared this tree.
-        workspace.trees = {k: f for k, f in workspace.trees.items() if f != box.folder}
-        raise
 
 
 class Sandbox:

@@ -8,9 +8,8 @@ import pytest
 
 from modfs.filesystem import ModularFileSystem
 from modfs.testing import reporting
-from modfs.testing.case import Case, NotApplicableError
+from modfs.testing.case import Case, NotApplicableError, run_case
 from modfs.testing.cases import CASES
-from modfs.testing.sandbox import run_case
 from modfs.testing.store import Store
 from modfs.testing.workspace import ROUTES, Route, Workspace
 

@@ -11,8 +11,8 @@ import pytest
 from modfs import ModularFileSystem, PluginError
 from modfs.plugin import Entry, Page, Reader
 from modfs.testing import Store
+from modfs.testing.case import run_case
 from modfs.testing.cases import CASES
-from modfs.testing.sandbox import run_case
 from modfs.testing.workspace import Workspace
 from tests.testing.toys import UPLOADS, FiveMethods, Rich, new_uri
 
