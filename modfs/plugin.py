@@ -82,6 +82,7 @@ __all__ = [
     "TransferEvent",
     "UnsupportedOperationError",
     "Upload",
+    "Versions",
     "WriteOptions",
     "hookimpl",
     "marks",
@@ -194,6 +195,16 @@ class Page(NamedTuple):
     cursor: str | None = None
 
 
+class Versions(NamedTuple):
+    """Some of a directory's children, from `list_versions`."""
+
+    names: Sequence[str]
+    """Of regular files that have a version, without their directory."""
+    versions: Sequence[str]
+    others: Sequence[Entry] = ()
+    """All else, as `list_dir` gives it."""
+
+
 class Reader(NamedTuple):
     """One version of a file, open for reading."""
 
@@ -256,6 +267,9 @@ class Part(NamedTuple):
     crc32: int | None = None
     token: str = ""
     """Whatever `complete_upload` needs to know of a stored part, such as its ETag."""
+    checksums: tuple[Checksum, ...] = ()
+    """From `copy_part`: what the store says of the copied bytes. With an MD5 or a SHA here, a sync
+    sends only the parts of a file that have changed."""
 
 
 class PartLimits(NamedTuple):
@@ -372,6 +386,20 @@ class FilesystemOps(Protocol):
         """Give up to `limit` entries of `list_tree` (if `recursive`) or `list_dir`.
 
         `prefix` may end in the middle of a name. The host retries each page on its own.
+        """
+
+    @_operation(lazy=True, stands_in_for=("list_dir", "stat"), shortcut=True, since=(1, 1))
+    def list_versions(self, prefix: str) -> Iterable[Versions]:
+        """As `list_dir` with `real_directories`, but build no `Entry` for a regular file.
+
+        A sync finds by it that a whole directory is unchanged.
+        """
+
+    @_operation(since=(1, 1))
+    def lasting_version(self, version: str) -> str:
+        """Give the part of a version that stays when its file is renamed. By default all does.
+
+        A sync recognises a renamed file by it, and then checks the content.
         """
 
     @_operation()

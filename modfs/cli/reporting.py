@@ -133,7 +133,12 @@ class Reporter:
 
     def _summary(self, report: Report) -> str:
         verb = "copied" if report.sources_kept else self._verb
-        parts = [f"{counted(report.copied, 'file')} {verb} ({human_size(report.bytes)})"]
+        size = human_size(report.bytes)
+        if report.bytes_reused:
+            size += (
+                f": {human_size(report.bytes_sent)} sent, {human_size(report.bytes_reused)} reused"
+            )
+        parts = [f"{counted(report.copied, 'file')} {verb} ({size})"]
         if report.whole_directories:
             parts.append(f"{counted(report.whole_directories, 'folder')} {self._verb} whole")
         parts += [
@@ -160,5 +165,5 @@ class Reporter:
 
 
 def _counts(report: Report) -> dict[str, int]:
-    names = ("copied", "updated", "skipped", "deleted", "failed", "bytes")
+    names = ("copied", "updated", "skipped", "deleted", "failed", "bytes", "bytes_reused")
     return {name: getattr(report, name) for name in names}

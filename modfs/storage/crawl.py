@@ -6,8 +6,8 @@ import contextlib
 import itertools
 import queue
 import threading
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from modfs.host.mount import Mount
 from modfs.host.threads import start_thread
@@ -21,6 +21,9 @@ _MOST_SPLITS = 256
 _MOST_CHILDREN = 1000
 _BATCHES_AHEAD = 100
 _PATIENCE_SECONDS = 0.02
+
+
+Shortcut: TypeAlias = Callable[[str], Sequence[Entry] | None] | None
 
 
 class Found(NamedTuple):
@@ -42,17 +45,25 @@ class Crawl:
     """Iterate to get the finds, entering directories on the way. Iterate again after more."""
 
     def __init__(
-        self, mount: Mount, *, threads: int = 0, deep: bool = False, prunes: bool = False
+        self,
+        mount: Mount,
+        *,
+        threads: int = 0,
+        deep: bool = False,
+        prunes: bool = False,
+        shortcut: Shortcut = None,
     ) -> None:
         """With `threads`, listing starts at `enter` and runs ahead, and None comes while it waits.
 
         With `deep`, one listing of a flat store gives all the levels below, and names few
-        directories or none. `prunes` says that many would not be entered.
+        directories or none. `prunes` says that many would not be entered. `shortcut` may give
+        the entries of a directory in place of its listing.
         """
         self._mount = mount
         self._most_threads = 0 if mount.low_latency else min(threads, mount.width(threads))
         self._deep = deep and mount.is_flat
         self._prunes = prunes
+        self._shortcut = shortcut
         self._splits = self._most_threads > 1 and "list_page" in mount.native
         self._pending: Spool[tuple[str, Any]] = Spool()
         self._given: dict[str, frozenset[str]] = {}
@@ -119,10 +130,12 @@ class Crawl:
     # Listing
 
     def _list(self, prefix: str, note: Any) -> Iterator[Found]:
-        last: list[Entry] = []
+        last: Sequence[Entry] = ()
         try:
             if self._deep:
                 yield from self._list_deep(prefix, note)
+            elif self._shortcut and (given := self._shortcut(prefix)) is not None:
+                last = given
             else:
                 for entries in batched(self._mount.filesystem.list_dir(prefix), BATCH):
                     if len(entries) < BATCH:

@@ -77,6 +77,19 @@ class SpillMap(Generic[_Value]):
         self._forget(list(found))
         return [pop(key, found.pop(key, None)) for key in keys]
 
+    def items(self) -> Iterator[tuple[str, _Value]]:
+        yield from self._held.items()
+        last = b""
+        while self._database is not None:
+            with no_fork():
+                query = "SELECT key FROM map WHERE key >= ? ORDER BY key LIMIT 1000"
+                keys = [key for (key,) in self._database.execute(query, (last,))]
+            if not keys:
+                return
+            found = self._fetch([key.decode("utf-8", "surrogatepass") for key in keys])
+            yield from (pair for pair in found.items() if pair[0] not in self._held)
+            last = keys[-1] + b"\0"
+
     def drain(self, size: int = 1000) -> Iterator[list[tuple[str, _Value]]]:
         """Take everything in batches, including whatever is added meanwhile."""
         while self._held or self._spilled:

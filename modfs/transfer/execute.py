@@ -18,13 +18,12 @@ from modfs.transfer.model import (
     Again,
     Copy,
     Done,
-    Fail,
     MakeDirectory,
+    Note,
     Piece,
     Remove,
     Result,
     RetireDirectories,
-    Skip,
     Step,
     Task,
     TooLarge,
@@ -70,8 +69,8 @@ class Scheduler:
             raise
 
     def _submit_steps(self, steps: Sequence[Step]) -> None:
-        self._ledger.note([step for step in steps if type(step) is Skip or type(step) is Fail])
-        tasks = [step for step in steps if not isinstance(step, Skip | Fail)]
+        self._ledger.note([step for step in steps if isinstance(step, Note)])
+        tasks = [step for step in steps if not isinstance(step, Note)]
         sizes = [task.source.size for task in tasks if type(task) is Copy]
         self._ledger.expect(len(sizes), sum(size for size in sizes if size > 0))
         self._submit(tasks)

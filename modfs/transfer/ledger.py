@@ -22,12 +22,13 @@ from modfs.transfer.model import (
     FinishDirectory,
     Link,
     MakeDirectory,
+    Note,
     Remove,
     Removed,
     Result,
     Retire,
     RetireDirectories,
-    Skip,
+    SkipMany,
     Task,
     Unlock,
 )
@@ -59,7 +60,7 @@ class Ledger:
         """Of all that is under way."""
         self._pace = pace
         self._deliver = deliver
-        self._is_observed = is_observed
+        self.is_observed = is_observed
         self._dry_run = dry_run
         self._files_total = self._files_done = self._bytes_total = self._bytes_done = 0
         self._bytes_shown = 0
@@ -88,7 +89,7 @@ class Ledger:
 
     def count(self, done: Done, expected_size: int) -> None:
         """Count a file that was expected."""
-        action, size, _, verified, _, _, _, not_kept = done
+        action, size, _, verified, _, _, _, not_kept, reused = done
         report = self.report
         self._files_done += 1
         self._bytes_done += size
@@ -101,6 +102,7 @@ class Ledger:
         else:
             report.copied += 1
             report.bytes += size
+            report.bytes_reused += reused
             report.unverified += not verified
         if not_kept:
             self._count_not_kept(not_kept)
@@ -116,7 +118,7 @@ class Ledger:
     def tell(
         self, action: str, source: str | None, target: str | None, size: int, reason: str
     ) -> None:
-        if self._is_observed:
+        if self.is_observed:
             event = TransferEvent(action, source, target, size, reason, None, self._dry_run)
             self._events.append(event)
 
@@ -159,20 +161,25 @@ class Ledger:
     def close(self) -> None:
         with contextlib.closing(self.moved), contextlib.closing(self.undeleted):
             self.barrier()
+        if self._equal_files is not None and not self._pace.stop.is_set():
+            self._equal_files.record_folders()
 
     @property
     def is_flawless(self) -> bool:
         return self.report.failed == self._failed_before
 
-    def note(self, steps: Sequence[Skip | Fail]) -> None:
+    def note(self, steps: Sequence[Note]) -> None:
         """Take the steps that need no work."""
         names = self._transfer
         for step in steps:
             if isinstance(step, Fail):
                 self._fail_name(*step)
                 continue
+            if isinstance(step, SkipMany):
+                self.report.skipped += step.files
+                continue
             self.report.skipped += 1
-            if self._is_observed:
+            if self.is_observed:
                 source = None if step.source_path is None else names.source_uri(step.source_path)
                 self.tell("skip", source, names.target_uri(step.path), step.size, step.reason)
 
@@ -226,8 +233,9 @@ class Ledger:
             if self._moves and action != "move":
                 version = done.source_version if done.verified else None
                 self._retire_later(Retire(source, copy.path, version, done.target_version))
-        if self._is_observed:
-            reason = done.reason + "".join(f"; its {name} is not kept" for name in done.not_kept)
+        if self.is_observed:
+            reason = done.reason + f"; {done.reused:,} bytes reused" * bool(done.reused)
+            reason += "".join(f"; its {name} is not kept" for name in done.not_kept)
             uris = self._transfer.source_uri(source.path), self._transfer.target_uri(copy.path)
             self.tell("move" if self._moves else action, *uris, done.size, reason)
 

@@ -45,6 +45,16 @@ class StoredUpload(NamedTuple):
 # Steps: what a plan is made of
 
 
+class Base(NamedTuple):
+    """A file in the target that may hold some or all of a source's bytes, which need not travel."""
+
+    path: str
+    size: int
+    version: str | None
+    source_version: str | None = None
+    """For a renamed file, the version at which it was equal to this under its old name."""
+
+
 class Copy(NamedTuple):
     source: Entry
     path: str
@@ -57,6 +67,7 @@ class Copy(NamedTuple):
     """Whether `old` is known to have the same content, so that only its attributes may differ."""
     twin: str | None = None
     """The finished copy of another hard link to the source."""
+    base: Base | None = None
 
 
 class Link(NamedTuple):
@@ -125,6 +136,12 @@ class Skip(NamedTuple):
     reason: str
 
 
+class SkipMany(NamedTuple):
+    """The files of unchanged directories, where nobody listens for their names."""
+
+    files: int
+
+
 class Fail(NamedTuple):
     source_path: str | None
     path: str
@@ -133,7 +150,9 @@ class Fail(NamedTuple):
 
 
 Action: TypeAlias = Copy | Link | MakeDirectory | Unlock | FinishDirectory | Remove | Retire
-Step: TypeAlias = Action | RetireDirectories | Abort | Skip | Fail
+Note: TypeAlias = Skip | SkipMany | Fail
+"""A step that needs no work."""
+Step: TypeAlias = Action | RetireDirectories | Abort | Note
 
 
 # The tasks into which a large `Copy` is divided. Each carries its `serial`.
@@ -154,12 +173,15 @@ class Divided(NamedTuple):
     """The source's, if no later edit can share it."""
     reader: Reader | None
     """None in another process, which opens its own."""
+    base: Entry | None = None
+    """What the store can copy the unchanged parts from."""
 
 
 class SentPart(NamedTuple):
     part: Part
     digest: str | None = None
     """By the algorithm of the source's checksum."""
+    is_reused: bool = False
 
 
 class Open(NamedTuple):
@@ -228,6 +250,8 @@ class Done(NamedTuple):
     settles_ns: int = 0
     not_kept: tuple[str, ...] = ()
     """The attributes that the target would not take."""
+    reused: int = 0
+    """The bytes that the target had already."""
 
 
 class Removed(NamedTuple):

@@ -40,6 +40,12 @@ class Report:
     """Equal files that were given a new time or mode."""
     not_kept: dict[str, int] = field(default_factory=dict)
     """For `time`, `mode` and `extended attributes`, how many names the destination refused it."""
+    bytes_reused: int = 0
+    """Of `bytes`, those that the destination had already, in an old version or name."""
+
+    @property
+    def bytes_sent(self) -> int:
+        return self.bytes - self.bytes_reused
 
 
 class Progress(NamedTuple):

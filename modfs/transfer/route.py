@@ -60,6 +60,10 @@ class Route:
         self.source_is_near = "no_network" in source.features
         self.target_is_near = "no_network" in target.features
         self.writes_are_verified = self.target_is_near or "verified_write" in target.features
+        self.can_patch = (
+            self.source_is_near and not self.target_is_near and "copy_part" in target.native
+        )
+        """Whether to look for the parts of a large file that the target has already."""
         self.whole_limit = min(target.part_limits.preferred_size, 8 * MIB)
         """The largest file that is read in one piece."""
         self.declines_left = _DECLINES_TOLERATED if policy.in_store else 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
@@ -77,7 +76,13 @@ class Run:
             if transfer.is_tree:
                 with contextlib.suppress(DeclinedError):
                     return ledger.count_renamed_tree(rename_tree(transfer, settings))
-                plan = stack.enter_context(closing(TreePlan(transfer, settings, known, self.pace)))
+                plan = stack.enter_context(
+                    closing(
+                        TreePlan(
+                            transfer, settings, known, self.pace, tells_skips=ledger.is_observed
+                        )
+                    )
+                )
                 steps = plan.steps()
                 rounds = TreeFinish(transfer, plan, ledger, uploads, settings.filter).rounds()
             else:
@@ -87,8 +92,6 @@ class Run:
             execute(hard_links.later_names(are_linked=ledger.is_flawless))
             for further_steps in rounds:
                 execute(further_steps)
-            is_complete = ledger.is_flawless and settings.filter is None and not settings.dry_run
-            if known is not None and route.policy.compares and is_complete:
-                names = itertools.chain(plan.survey.batches, plan.survey.directory_names)
-                known.prune(plan.survey.name_count, names)
+            if transfer.is_tree and ledger.is_flawless:
+                plan.prune_journal()
         return None

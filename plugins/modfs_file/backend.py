@@ -69,6 +69,8 @@ class FileBackend(WriterOperations, Backend):
     # Bound directly, because these two are so short that one more call shows.
     stat = staticmethod(entries.stat)
     read_file = staticmethod(reading.read_file)
+    list_versions = staticmethod(entries.list_versions)
+    lasting_version = staticmethod(entries.lasting_version)
 
     def list_dir(self, prefix: str) -> Iterator[Entry]:
         return entries.list_dir(prefix)

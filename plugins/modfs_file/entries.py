@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import errno
+import itertools
+import operator
 import os
 import sys
 import time
 from collections.abc import Iterator
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 
-from modfs.plugin import UNKNOWN_SIZE, Attributes, Entry
+from modfs.plugin import UNKNOWN_SIZE, Attributes, Entry, Versions
 from modfs_file.mounts import kind_of
 from modfs_file.spelling import IS_UTF8, file_of, from_system
 
@@ -21,11 +23,14 @@ COARSE_TICK_NS = 2_000_000_000 + FINE_TICK_NS
 _CLOCK_REALTIME_COARSE = 5  # The clock with which Linux stamps files.
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _VERSION = "%x-%x-%x-%x"
+_VERSION_FIELDS = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+_NAME = operator.attrgetter("name")
+_CHILDREN_AT_ONCE = 2000
 _new = tuple.__new__  # Twice as fast as a named tuple's constructor, and every listed file pays.
 
 
 def version_of(status: os.stat_result) -> str:
-    return _VERSION % (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    return _VERSION % _VERSION_FIELDS(status)
 
 
 def is_in_tick(entry: Entry) -> bool:
@@ -96,6 +101,31 @@ def list_dir(prefix: str) -> Iterator[Entry]:
                 yield entry
     finally:
         os.close(directory)
+
+
+def list_versions(prefix: str) -> Iterator[Versions]:
+    """All loops here run in C: an unchanged sync does little else."""
+    directory = os.open(file_of(prefix), os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        kind = kind_of(file_of(prefix), os.fstat(directory).st_dev)
+        is_plain = IS_UTF8 and not (kind.may_lack_ctime or kind.is_generated)
+        with os.scandir(directory) as children:
+            while chunk := list(itertools.islice(children, _CHILDREN_AT_ONCE)):
+                files = (
+                    [it for it in chunk if it.is_file(follow_symlinks=False)] if is_plain else []
+                )
+                versions = map(_VERSION.__mod__, map(_VERSION_FIELDS, map(os.DirEntry.stat, files)))
+                rest = () if len(files) == len(chunk) else set(chunk).difference(files)
+                others = [stat(prefix + from_system(child.name)) for child in rest]
+                yield Versions(list(map(_NAME, files)), list(versions), others)
+    finally:
+        os.close(directory)
+
+
+def lasting_version(version: str) -> str:
+    """Leave out the ctime."""
+    size_and_time, _, inode = version.rsplit("-", 2)
+    return f"{size_and_time}-{inode}"
 
 
 def _describe_link(path: str, own: os.stat_result, dead_ends: tuple[int, ...]) -> Entry:

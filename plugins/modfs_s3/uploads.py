@@ -15,6 +15,7 @@ from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 from modfs.plugin import (
+    Checksum,
     DeclinedError,
     Entry,
     Origin,
@@ -30,7 +31,13 @@ from modfs_s3.bucket import Bucket
 from modfs_s3.conditions import condition_headers, look_first, own_write, settle
 from modfs_s3.documents import completion_of, crc32_in, parse, parse_parts, required
 from modfs_s3.errors import malformed, refusal_in
-from modfs_s3.metadata import WRITE_ID_HEADER, strong_digest, version_of
+from modfs_s3.metadata import (
+    WRITE_ID_HEADER,
+    etag_checksums,
+    hexadecimal,
+    strong_digest,
+    version_of,
+)
 from modfs_s3.payloads import CRC32_HEADER, Payload, base64_of, crc32_text
 from modfs_s3.transport import Request, query_string
 from modfs_s3.writing import MAX_REQUEST_BYTES, copy_failure, copy_source_headers, published
@@ -136,9 +143,11 @@ class Uploads:
             raise DeclinedError
         result = parse(response.body)
         token = version_of(required(result, "ETag")) or ""
+        checksums = etag_checksums(token)
         if sha256 := result.findtext("ChecksumSHA256"):
             token += f" {sha256}"
-        return part._replace(crc32=crc32_in(result), token=token)
+            checksums = (Checksum("sha256", hexadecimal(sha256, 32) or ""),)
+        return part._replace(crc32=crc32_in(result), token=token, checksums=checksums)
 
     def _loses_digest(self, upload: Upload, origin: Origin) -> bool:
         """Say whether a copy in the origin's parts would share no strong checksum with it."""

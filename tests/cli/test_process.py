@@ -53,7 +53,15 @@ def test_the_installed_command_carries_a_real_tree_to_s3_and_back(bucket):
     def sync(*ends):
         return process("sync", *ends, "--json", command=command).records[-1]
 
-    nothing = {"copied": 0, "updated": 0, "skipped": 0, "deleted": 0, "failed": 0, "bytes": 0}
+    nothing = {
+        "copied": 0,
+        "updated": 0,
+        "skipped": 0,
+        "deleted": 0,
+        "failed": 0,
+        "bytes": 0,
+        "bytes_reused": 0,
+    }
     assert sync("tree", f"{bucket}/tree") == {**nothing, "copied": len(tree), "bytes": size}
     assert sync("tree", f"{bucket}/tree") == {**nothing, "skipped": len(tree)}
     assert sync(f"{bucket}/tree", "back")["copied"] == len(tree)

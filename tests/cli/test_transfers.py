@@ -14,7 +14,10 @@ from tests.cli.running import TREE, contents, fill
 
 def counts(**nonzero):
     return (
-        dict.fromkeys(("copied", "updated", "skipped", "deleted", "failed", "bytes"), 0) | nonzero
+        dict.fromkeys(
+            ("copied", "updated", "skipped", "deleted", "failed", "bytes", "bytes_reused"), 0
+        )
+        | nonzero
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from modfs.errors import marks, os_error
 from modfs.host.derived.native import Native, slot
 from modfs.host.loading.validation import WAYS_TO_LIST
-from modfs.plugin import Entry, Page
+from modfs.plugin import Entry, Page, Versions
 from modfs.toolkit.paths import as_prefix
 
 PAGE_SIZE = 1000
@@ -94,6 +94,14 @@ class Listing:
                 yield entry
         if not found:
             self._require_directory(prefix)
+
+    @slot()
+    def list_versions(self, prefix: str) -> Iterator[Versions]:
+        for names, versions, others in self._table["list_versions"](prefix):
+            if len(names) != len(versions):
+                raise self._native.broke("list_versions", "must give one version for each name")
+            checked = self._checked("list_versions", others, prefix, shallow=True)
+            yield Versions(names, versions, list(checked))
 
     def _require_directory(self, prefix: str) -> None:
         """Raise unless a prefix under which nothing was listed is an empty directory."""

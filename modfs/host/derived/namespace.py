@@ -142,5 +142,9 @@ class Namespace:
     def flush_caches(self) -> None:
         self._native.optional("flush_caches")()
 
+    @slot(derivable=True)
+    def lasting_version(self, version: str) -> str:
+        return str(self._table.get("lasting_version", str)(version))
+
     def _name(self, path: str) -> str:
         return path.removesuffix("/") if self._native.real_directories else path

@@ -19,7 +19,7 @@ FILE_NAME = "journal-1.sqlite"
 MOST_BYTES = 2**30
 KEPT_DAYS = 90
 _PATIENCE_SECONDS = 1
-_VERSION = 2
+_VERSION = 3
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
@@ -28,6 +28,8 @@ DROP TABLE IF EXISTS equal;
 CREATE TABLE equal (
     pair INTEGER, name BLOB, versions TEXT, first_seen_ns INTEGER, second_seen_ns INTEGER,
     PRIMARY KEY (pair, name)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS folders (
+    pair INTEGER, name BLOB, digests TEXT, PRIMARY KEY (pair, name)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS pairs (
     id INTEGER PRIMARY KEY AUTOINCREMENT, places BLOB UNIQUE, used_day INTEGER);
 CREATE TABLE IF NOT EXISTS uploads (
@@ -159,6 +161,7 @@ class Journal:
             if day >= oldest and (day == self.today or os.path.getsize(self._file) < MOST_BYTES):
                 break
             database.execute("DELETE FROM equal WHERE pair = ?", (number,))
+            database.execute("DELETE FROM folders WHERE pair = ?", (number,))
             database.execute("DELETE FROM pairs WHERE id = ?", (number,))
             database.commit()
         query = "SELECT write_id FROM uploads WHERE day < ?"

@@ -9,6 +9,7 @@ from modfs.host.mount import Mount
 from modfs.plugin import Entry
 from modfs.storage.spill import encoded, select_in
 from modfs.transfer.journal.database import Connection, Journal, forgiving
+from modfs.transfer.journal.folders import FolderSums
 from modfs.transfer.model import Place
 from modfs.transfer.route import Transfer
 from modfs.transfer.versions import lacks_attributes
@@ -38,6 +39,8 @@ class EqualFiles:
         sync of two subfolders finds what a sync of the whole trees recorded."""
         self._is_swapped = sides[0] > sides[1]
         self._pair = self._find_pair(encoded(repr(sorted(sides))))
+        has_sums = all(it.low_latency and it.can("list_versions") for it in self._mounts)
+        self._sums = FolderSums() if has_sums and self._pair is not None else None
 
     @forgiving
     def _find_pair(self, database: Connection, places: bytes) -> int | None:
@@ -54,7 +57,41 @@ class EqualFiles:
 
     def judge(self, files: Sequence[tuple[str, Entry, Entry]]) -> Sequence[Verdict]:
         """Take names, each with its source and its target."""
-        return self._judge(files) or ["unknown"] * len(files)
+        verdicts: Sequence[Verdict] = self._judge(files) or ["unknown"] * len(files)
+        if self._sums is not None:
+            self._sums.add(
+                (name, source.version or "", old.version or "")
+                for (name, source, old), verdict in zip(files, verdicts, strict=True)
+                if verdict == "unchanged"
+            )
+        return verdicts
+
+    def digests_of(self, directory: str) -> tuple[str, str] | None:
+        """Give the source's and the target's `FolderSums` from when their files were last equal."""
+        return None if self._sums is None else self._digests_of(directory)
+
+    @forgiving
+    def _digests_of(self, database: Connection, directory: str) -> tuple[str, str] | None:
+        query = "SELECT digests FROM folders WHERE pair = ? AND name = ?"
+        row = database.execute(query, (self._pair, encoded(self._stem + directory))).fetchone()
+        return row and self._apart(row[0])
+
+    @forgiving
+    def versions_of(
+        self, database: Connection, names: Sequence[str]
+    ) -> list[tuple[str, str] | None]:
+        """Give the source's and the target's version of each name, from when it was last equal."""
+        keys = [encoded(self._stem + name) for name in names]
+        return [both and self._apart(both) for both in self._column(database, "versions", keys)]
+
+    @forgiving
+    def record_folders(self, database: Connection) -> None:
+        if self._sums is not None and not self.journal.read_only:
+            rows = (
+                (self._pair, encoded(self._stem + directory), self._versions(*digests))
+                for directory, digests in self._sums.drain()
+            )
+            database.executemany("INSERT OR REPLACE INTO folders VALUES (?, ?, ?)", rows)
 
     @forgiving
     def _judge(
@@ -81,9 +118,11 @@ class EqualFiles:
         return verdicts
 
     @forgiving
-    def record(self, database: Connection, files: Iterable[Equality]) -> None:
+    def record(self, database: Connection, files: Sequence[Equality]) -> None:
         if self._pair is None:
             return
+        if self._sums is not None:
+            self._sums.add(file[:3] for file in files)
         pair, stem, versions, turn = self._pair, self._stem, self._versions, self._is_swapped
         rows = [
             (
@@ -99,12 +138,20 @@ class EqualFiles:
         database.executemany("INSERT OR REPLACE INTO equal VALUES (?, ?, ?, ?, ?)", rows)
 
     @forgiving
-    def prune(self, database: Connection, count: int, names: Iterable[Sequence[str]]) -> None:
-        """Forget all but the `count` names of a tree, once the rest outweighs the work."""
+    def prune(
+        self, database: Connection, count: int, names: Iterable[Sequence[str]] | None
+    ) -> None:
+        """Forget all but the `count` names of a tree, once the rest outweighs the work.
+
+        Without `names`, which unchanged directories do not tell, have the next run list them all.
+        """
         stem = encoded(self._stem)
         within, bounds = "pair = ? AND name >= ? AND name < ?", (self._pair, stem, stem + b"\xff")
         (rows,) = database.execute(f"SELECT count(*) FROM equal WHERE {within}", bounds).fetchone()
         if rows <= count * 1.25 + 20:
+            return
+        database.execute(f"DELETE FROM folders WHERE {within}", bounds)
+        if names is None:
             return
         database.execute("CREATE TEMP TABLE kept (name BLOB PRIMARY KEY) WITHOUT ROWID")
         keys = ((stem + encoded(name),) for batch in names for name in batch)
@@ -116,6 +163,11 @@ class EqualFiles:
         if self._is_swapped:
             source, target = target, source
         return f"{len(source)} {source} {target}"
+
+    def _apart(self, versions: str) -> tuple[str, str]:
+        length, _, both = versions.partition(" ")
+        first, second = both[: int(length)], both[int(length) + 1 :]
+        return (second, first) if self._is_swapped else (first, second)
 
     def _column(self, database: Connection, column: str, keys: list[bytes]) -> list[Any]:
         query = f"SELECT name, {column} FROM equal WHERE pair = ? AND name IN"

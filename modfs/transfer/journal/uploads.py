@@ -98,7 +98,7 @@ class Uploads:
 
     @forgiving
     def add_part(self, database: Connection, write_id: str, sent: SentPart) -> None:
-        row = (write_id, *sent.part, sent.digest)
+        row = (write_id, *sent.part[:5], sent.digest)
         database.execute("INSERT OR REPLACE INTO parts VALUES (?,?,?,?,?,?,?)", row)
 
     @forgiving

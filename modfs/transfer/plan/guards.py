@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from modfs.host.mount import Mount
 from modfs.host.threads import map_ordered
@@ -29,10 +30,17 @@ MOST_OF_THEM = 0.9
 # Refusing the whole run
 
 
-def refuse_excess(
-    transfer: Transfer, settings: Settings, survey: Survey, count: int, held: int
-) -> None:
-    """`count` of the `held` files in the target would be deleted."""
+class Counts(NamedTuple):
+    """Of the files in the target."""
+
+    doomed: int
+    renamed: int
+    """Those of the doomed whose content stays, under a new name."""
+    held: int
+
+
+def refuse_excess(transfer: Transfer, settings: Settings, survey: Survey, counts: Counts) -> None:
+    count, renamed, held = counts
     source, target = transfer.source.shown, transfer.target.shown
     if not survey.file_count and (count or survey.is_bare) and not settings.allow_empty:
         raise RefusalError(
@@ -46,7 +54,7 @@ def refuse_excess(
                 f"{settings.max_delete:,}, so none was; raise --max-delete, "
                 "or put --dry-run in its place to list them"
             )
-    elif count > max(MANY_FILES, held * MOST_OF_THEM) and not settings.allow_empty:
+    elif count - renamed > max(MANY_FILES, held * MOST_OF_THEM) and not settings.allow_empty:
         raise RefusalError(
             f"{count:,} of the {held:,} files in {target} would be deleted, so nothing was "
             f"changed; if {source} is the right source, add --max-delete {count}"
@@ -97,13 +105,13 @@ def _would_delete_its_source(survey: Survey, deletions: Deletions) -> bool:
 
 
 def spare_moved(
-    transfer: Transfer, scan: Callable[[], Scan], survey: Survey, deletions: Deletions
+    transfer: Transfer, scan: Scan, survey: Survey, deletions: Deletions
 ) -> Iterator[list[Step]]:
     """Scan again: a file that moved to a folder that was already listed seemed to be gone."""
     cut, fingerprint = len(transfer.root.path), 0
     with contextlib.ExitStack() as stack:
         seen = stack.enter_context(contextlib.closing(Spool[dict[str, int]](chunk=20)))
-        for listings in stack.enter_context(contextlib.closing(scan())):
+        for listings in stack.enter_context(contextlib.closing(scan)):
             sizes = {entry.path[cut:]: entry.size for it in listings for entry in it.files}
             fingerprint += sum(map(hash, sizes))
             seen.append(sizes)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from modfs.errors import marks
 from modfs.host.location import Location
 from modfs.plugin import Entry
-from modfs.storage.crawl import Crawl
+from modfs.storage.crawl import Crawl, Shortcut
 from modfs.storage.spill import SpillMap, Spool
 from modfs.toolkit.paths import folded, is_temporary, parent_prefix
 from modfs.transfer.control import Pace
@@ -22,11 +22,11 @@ IMPLIED = "implied"
 class TargetIndex:
     """A directory is listed when it is first needed, unless the whole target is listed at once."""
 
-    def __init__(self, target: Location, pace: Pace) -> None:
+    def __init__(self, target: Location, pace: Pace, shortcut: Shortcut = None) -> None:
         self._target = target
         self._mount = target.mount
         self._pace = pace
-        self._crawl = Crawl(self._mount, threads=LISTINGS_AT_ONCE)
+        self._crawl = Crawl(self._mount, threads=LISTINGS_AT_ONCE, shortcut=shortcut)
         self._is_whole = False
         self._spellings: SpillMap[tuple[str, ...]] = SpillMap()
         self.prefix = target.prefix
@@ -50,6 +50,10 @@ class TargetIndex:
         if not near or bare in near or not self.opens(bare):
             return name
         return next((it for it in near if it.lower() == bare.lower()), near[0]) + name[len(bare) :]
+
+    def files(self) -> Iterator[tuple[str, int]]:
+        """Give the name and size of each file that the planner has not taken."""
+        return ((name, entry.size) for name, entry in self.entries.items() if not entry.is_dir)
 
     def opens(self, name: str) -> bool:
         try:

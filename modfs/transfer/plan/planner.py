@@ -11,7 +11,7 @@ from modfs.plugin import Entry, os_error
 from modfs.storage.spill import SpillMap, Spool
 from modfs.toolkit.paths import parent_prefix
 from modfs.transfer.journal.equal import EqualFiles
-from modfs.transfer.model import Copy, Fail, Link, MakeDirectory, Skip, Step
+from modfs.transfer.model import Base, Copy, Fail, Link, MakeDirectory, Skip, Step
 from modfs.transfer.plan.directories import DirectoryAttributes
 from modfs.transfer.plan.index import IMPLIED, TargetIndex
 from modfs.transfer.plan.links import LinkRules
@@ -62,6 +62,7 @@ class Planner:
         self._names = Names(index, is_from_flat=route.source.is_flat)
         self._postponed: Spool[Listing] = Spool(chunk=20)
         self._is_last_pass = False
+        self._can_patch = route.policy.compares and route.can_patch
         self._steps: list[Step] = []
         self._alike: list[tuple[str, Entry, Entry]] = []
         has_disks = not (route.source.is_flat or index.is_flat)
@@ -214,13 +215,16 @@ class Planner:
             elif old.size == entry.size or entry.size < 0 or old.size < 0:
                 self._alike.append((name, entry, old))
             else:
-                planned.append(self._copy(name, entry, "size differs"))
+                planned.append(self._copy(name, entry, "size differs", old))
         if planned:
             self.directories.touch(listing.directory, self._steps)
             self._steps += planned
 
-    def _copy(self, name: str, entry: Entry, reason: str) -> Copy:
-        return Copy(entry, self._index.prefix + name, reason, next(self._route.serials))
+    def _copy(self, name: str, entry: Entry, reason: str, old: Entry | None = None) -> Copy:
+        path, serial = self._index.prefix + name, next(self._route.serials)
+        if old is None or entry.size <= self._route.whole_limit or not self._can_patch:
+            return Copy(entry, path, reason, serial)
+        return Copy(entry, path, reason, serial, base=Base(old.path, old.size, old.version))
 
     def _plan_link(self, name: str, link: Entry, old: Entry | None, is_present: bool) -> list[Step]:
         if old is not None and old.link == link.link and self._policy.compares:
@@ -270,7 +274,7 @@ class Planner:
                 steps.append(Skip(entry.path, old.path, entry.size, "same size and time"))
             else:
                 self.directories.touch(parent_prefix(name), steps, surely=False)
-                copy = self._copy(name, entry, "")
+                copy = self._copy(name, entry, "", old)
                 steps.append(copy._replace(old=old, is_equal=verdict == "same content"))
 
     def _looks_the_same(self, entry: Entry, old: Entry) -> bool:

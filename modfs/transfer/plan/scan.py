@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from modfs.plugin import Entry, os_error
 from modfs.storage import crawl
-from modfs.storage.crawl import Crawl, Found
+from modfs.storage.crawl import Crawl, Found, Shortcut
 from modfs.toolkit.paths import is_temporary, parent_prefix
 from modfs.transfer.filters import Filter
 from modfs.transfer.model import BEHIND_A_LINK, Place
@@ -48,7 +48,9 @@ class _Folder(NamedTuple):
 class Scan:
     """Starts at once on a store with latency. Only a root that gives nothing raises."""
 
-    def __init__(self, transfer: Transfer, chosen: Filter | None, links: LinkRules) -> None:
+    def __init__(
+        self, transfer: Transfer, chosen: Filter | None, links: LinkRules, shortcut: Shortcut = None
+    ) -> None:
         self._source = transfer.source
         self._mount = transfer.route.source
         self._root = transfer.root
@@ -57,7 +59,9 @@ class Scan:
         self._links = links
         self._begun: dict[str, bool] = {}
         """For each directory that is being listed, whether it has held anything to copy."""
-        self._crawl = Crawl(self._mount, threads=LISTINGS_AT_ONCE, deep=True, prunes=bool(chosen))
+        self._crawl = Crawl(
+            self._mount, threads=LISTINGS_AT_ONCE, deep=True, prunes=bool(chosen), shortcut=shortcut
+        )
         self._crawl.enter(self._root.path, _Folder(self._root))
 
     def close(self) -> None:

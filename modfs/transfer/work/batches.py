@@ -37,7 +37,9 @@ def suits(route: Route) -> bool:
 
 
 def fits(task: object) -> bool:
-    return type(task) is Copy and task.old is None and 0 <= task.source.size <= LARGEST_FILE
+    return (
+        type(task) is Copy and not (task.old or task.base) and 0 <= task.source.size <= LARGEST_FILE
+    )
 
 
 def copy_together(route: Route, copies: Sequence[Copy], meter: Meter) -> list[Result]:

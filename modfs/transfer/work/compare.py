@@ -21,7 +21,7 @@ from modfs.transfer.versions import (
     looks_current,
     version_written,
 )
-from modfs.transfer.work.files import AMENDED, confirm_kind, read_listed
+from modfs.transfer.work.files import AMENDED, confirm_kind, read_listed, read_regular
 
 DIFFERENT = "content differs"
 
@@ -38,6 +38,10 @@ def compare(route: Route, copy: Copy, meter: Meter) -> Done | str:
         return "content cannot be compared"
 
 
+def have_one_content(route: Route, source: Entry, old: Entry, meter: Meter) -> bool:
+    return source.size == old.size and _Pair(route, source, old, meter).have_one_content()
+
+
 def same_bytes(route: Route, source: Entry, old: Entry, meter: Meter) -> bool:
     """Say whether both files are still those versions, and hold the same bytes."""
     pace, versions = meter.pace, (source.version, old.version)
@@ -45,7 +49,7 @@ def same_bytes(route: Route, source: Entry, old: Entry, meter: Meter) -> bool:
     if 0 <= source.size <= MIB and 0 <= old.size <= MIB:
         pace.admit(source.size * is_paced)
         first, ours = read_listed(route, source)
-        second, theirs = route.target.random_access.read_file(old.path)
+        second, theirs = read_regular(route.target, old)
         return ours == theirs and (first.version, second.version) == versions
     step = pace.step(MIB if route.is_local or min(source.size, old.size) < 0 else 2 * MIB)
     with (
@@ -80,7 +84,7 @@ class _Pair:
             if not route.target.is_flat:  # An object is never written anew for its time alone.
                 return "time differs"
         trusted = is_steady(route.source, self._source) and is_steady(route.target, self._old)
-        if not (is_equal or self._have_one_content()):
+        if not (is_equal or self.have_one_content()):
             return DIFFERENT
         return self._align("same content", trusted)
 
@@ -93,7 +97,7 @@ class _Pair:
 
     # Content
 
-    def _have_one_content(self) -> bool:
+    def have_one_content(self) -> bool:
         if self._source.size == self._old.size == 0:
             return True
         if self._source.size > MIB:  # Hashing twice would cost more than asking.

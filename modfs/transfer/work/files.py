@@ -6,7 +6,8 @@ import errno
 import io
 
 from modfs.errors import SourceChangedError, marks, os_error
-from modfs.plugin import UNKNOWN_SIZE, Entry, Origin, WriteOptions
+from modfs.host.mount import Mount
+from modfs.plugin import Entry, Origin, WriteOptions
 from modfs.storage import verify
 from modfs.toolkit.checksums import crc32
 from modfs.transfer.control import Meter
@@ -24,6 +25,7 @@ ATTEMPTS = 4
 """For a source that changes, or arrives damaged. The host retries failed requests."""
 AMENDED = "time or mode differs"
 """The reason to write an equal file anew, which counts as an update."""
+_LARGEST_SURPRISE = 8 * 2**20
 _PACED_ABOVE = 2**16
 
 
@@ -71,18 +73,25 @@ def confirm_kind(route: Route, listed: Entry, opened: Entry) -> None:
             raise blame_source(SourceChangedError())
 
 
-def read_listed(route: Route, listed: Entry) -> tuple[Entry, bytes]:
-    reading = route.source.random_access
-    if "machine_root" not in route.source.features:
+def read_regular(mount: Mount, listed: Entry) -> tuple[Entry, bytes]:
+    """Read a small file, unless it has become a large one, or a pipe that would block."""
+    reading = mount.random_access
+    if "machine_root" not in mount.features:
         return reading.read_file(listed.path)
     reader = reading.open_reader(listed.path)
     try:
-        confirm_kind(route, listed, entry := reader.entry)
-        if entry.size == UNKNOWN_SIZE or entry.size > 2 * route.whole_limit:
+        if not 0 <= reader.entry.size <= max(2 * listed.size, _LARGEST_SURPRISE):
             raise SourceChangedError
-        return entry, reading.read_at(reader, 0, entry.size)
+        return reader.entry, reading.read_at(reader, 0, reader.entry.size)
     finally:
         reading.close_reader(reader)
+
+
+def read_listed(route: Route, listed: Entry) -> tuple[Entry, bytes]:
+    entry, data = read_regular(route.source, listed)
+    if not route.source.is_flat:
+        confirm_kind(route, listed, entry)
+    return entry, data
 
 
 def copy_in_store(route: Route, copy: Copy, source: Entry) -> Done:

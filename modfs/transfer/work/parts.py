@@ -42,6 +42,7 @@ from modfs.transfer.model import (
 )
 from modfs.transfer.route import MIB, Route, blame_source, blame_target, blaming, place_of
 from modfs.transfer.versions import is_steady, version_read
+from modfs.transfer.work import reuse
 from modfs.transfer.work.files import ATTEMPTS, confirm_kind, finished, is_verified, write_options
 from modfs.transfer.work.ranges import RangeSource, ReadInto
 
@@ -94,16 +95,19 @@ def open_source(route: Route, task: Open, meter: Meter) -> Opened:
         with blaming(blame_target):
             lengths = _lengths(route, source.size, check, in_store)
             place = place_of(route.target, copy.path)
-        options = write_options(route, copy, source)._replace(copies_parts=in_store)
+        wanted, base = parts_of(lengths), None
+        if copy.base is not None and route.can_patch and check is None:
+            base = reuse.promising_base(route, copy.base, reader, wanted)
+        options = write_options(route, copy, source)._replace(copies_parts=in_store or bool(base))
         checksum = None if in_store or check is None else check.checksum
         version = version_read(copy.source, source, steady)
         file = Divided(
             *(source, Upload(copy.path, "", options), in_store, checksum),
-            *(check is not None and check.is_guess, version, None),
+            *(check is not None and check.is_guess, version, None, base),
         )
         fingerprint = _fingerprint(route, file, lengths)
         stack.pop_all()
-    return Opened(file._replace(reader=reader), parts_of(lengths), place, fingerprint)
+    return Opened(file._replace(reader=reader), wanted, place, fingerprint)
 
 
 def _lengths(route: Route, size: int, check: Check | None, in_store: bool) -> Sequence[int]:
@@ -127,7 +131,7 @@ def _fingerprint(route: Route, file: Divided, lengths: Sequence[int]) -> str:
     if file.version is None or "confirm_parts" not in route.target.native:
         return ""
     options, origin = file.upload.options, place_of(route.source, file.source.path)
-    facts = (origin, file.version, options.attributes, lengths, file.in_store, file.checksum)
+    facts = (origin, file.version, options.attributes, lengths, options.copies_parts, file.checksum)
     # Hashed, since the path of a URL can be a secret.
     digest = checksums.new_hash("sha256")
     digest.update(encoded(repr(facts)))
@@ -162,7 +166,8 @@ def send_part(route: Route, task: SendPart, meter: Meter) -> SentPart:
     _, file, part = task
     if file.in_store:
         origin = Origin(route.source.authority, file.source)
-        return SentPart(route.target.writable.copy_part(file.upload, part, origin))
+        copied = route.target.writable.copy_part(file.upload, part, origin)
+        return SentPart(copied._replace(checksums=()))
     with contextlib.ExitStack() as stack:
         reader = file.reader or _reopen(route, file.source, stack)
         for _ in range(ATTEMPTS - 1):
@@ -193,6 +198,12 @@ def _carry_part(route: Route, task: SendPart, reader: Reader, meter: Meter) -> S
         return route.source.random_access.read_into(reader, offset, buffer)
 
     with route.buffer(part.size if _holds_part(route, part) else step) as buffer:
+
+        def hash_source(running: checksums.Hash) -> int:
+            return RangeSource(read_into, task.part, buffer, running).crc32()
+
+        if reused := reuse.reuse_part(route, file, part, hash_source):
+            return reused
         source = RangeSource(read_into, part, buffer, digest)
         source.on_progress = meter.add
         if not route.target_is_near:
@@ -222,7 +233,8 @@ def complete(route: Route, task: Complete, meter: Meter) -> Done | Misread:
     meter.pace.check()
     written = route.target.writable.complete_upload(file.upload, parts)
     verified = file.in_store or (verified and is_verified(route, written))
-    return finished(file.upload.options, file.source.size, reason, verified, file.version, written)
+    done = finished(file.upload.options, file.source.size, reason, verified, file.version, written)
+    return done._replace(reused=sum(each.part.size for each in sent if each.is_reused))
 
 
 def _digest(route: Route, file: Divided, sent: Sequence[SentPart], meter: Meter) -> str | None:

@@ -15,7 +15,7 @@ from modfs.transfer import model
 from modfs.transfer.control import Meter
 from modfs.transfer.model import Copy, Done, Removed, Result, Task, TooLarge
 from modfs.transfer.route import Route, blame_source, blame_target
-from modfs.transfer.work import batches, directories, files, parts, retiring, streams
+from modfs.transfer.work import batches, directories, files, parts, retiring, reuse, streams
 from modfs.transfer.work.compare import compare
 
 
@@ -59,16 +59,26 @@ def _copy(route: Route, copy: Copy, meter: Meter) -> Done | TooLarge:
     if policy.dry_run:
         action = "update" if copy.reason == files.AMENDED else "copy"
         return Done(action, max(source.size, 0), copy.reason)
-    if copy.twin is not None:
-        with contextlib.suppress(OSError):
-            route.target.filesystem.make_hard_link(copy.twin, copy.path)
-            return Done("copy", source.size, copy.reason)
+    if done := _without_sending(route, copy, meter):
+        return done
     for _ in range(files.ATTEMPTS):
         with contextlib.suppress(SourceChangedError):
             return _copy_version(route, copy, source, meter)
         meter.moved = 0
         source = files.stat_again(route, source)
     return streams.copy_prefix(route, copy, meter)
+
+
+def _without_sending(route: Route, copy: Copy, meter: Meter) -> Done | None:
+    if copy.twin is not None:
+        with contextlib.suppress(OSError):
+            route.target.filesystem.make_hard_link(copy.twin, copy.path)
+            return Done("copy", copy.source.size, copy.reason)
+    # In parts, a large file is checked before it is published, and hashed only once.
+    goes_in_parts = route.can_patch and copy.source.size > parts.LARGEST_STORE_COPY
+    if copy.base is not None and copy.base.source_version is not None and not goes_in_parts:
+        return reuse.copy_renamed(route, copy, copy.base, meter)
+    return None
 
 
 def _copy_version(route: Route, copy: Copy, source: Entry, meter: Meter) -> Done | TooLarge:
