@@ -1,6 +1,6 @@
-"""One library job through modfs or its peer: `library_jobs.py LIBRARY JOB URI [COUNT]`.
+"""One library job through modfs or its peer: `library_jobs.py LIBRARY JOB URI COUNT`.
 
-Each prints a number that depends on all that it read, for the benchmark to check.
+Each prints a number that depends on what it read, for the benchmark to check.
 """
 
 import os
@@ -36,58 +36,98 @@ def in_threads(read, items):
         return sum(pool.map(lambda item: zlib.crc32(read(item)), items))
 
 
-def small_reads(fs, uri, count):
-    return in_threads(fs.read_bytes, [f"{uri}/{small_name(index)}" for index in range(count)])
+def sampled(data):
+    """A byte of each page. A checksum of all would add the same time to both, and hide a gap."""
+    return sum(memoryview(data)[::4096])
 
 
-def random_reads(fs, uri, count):
-    if fs.__name__ == "modfs":
-        with fs.open_random(uri) as file:
-            return in_threads(lambda at: file.read_at(at, RANGE), random_offsets(count, file.size))
-    offsets = random_offsets(count, fs.size(uri))
-    return in_threads(lambda at: fs.cat_file(uri, start=at, end=at + RANGE), offsets)
+class Library:
+    """The jobs. A subclass makes the calls that its library's documents suggest."""
+
+    def small_reads(self, path, count):
+        return in_threads(self.read, [f"{path}/{small_name(index)}" for index in range(count)])
+
+    def whole_read(self, path, count):
+        return sampled(self.read(path))
+
+    def stream_read(self, path, count):
+        file = self.reader(path)
+        total = 0
+        while len(data := file.read(MEBIBYTE)):
+            total += sampled(data)
+        file.close()
+        return total
+
+    def stream_write(self, path, count):
+        data = block()
+        with self.writer(path) as file:
+            for _ in range(count):
+                file.write(data)
+        return count * len(data)
+
+    def local_read(self, path, count):
+        return sum(len(self.read(path)) for _ in range(count))
 
 
-def stream_read(fs, uri, count):
-    checksum = 0
-    with fs.open(uri, "rb") as file:
-        while data := file.read(MEBIBYTE):
-            checksum = zlib.crc32(data, checksum)
-    return checksum
-
-
-def stream_write(fs, uri, count):
-    data = block()
-    with fs.open(uri, "wb") as file:
-        return sum(file.write(data) for _ in range(count))
-
-
-def local_stat(fs, uri, count):
-    if fs.__name__ == "modfs":
-        return sum(fs.stat(uri).size for _ in range(count))
-    return sum(fs.info(uri)["size"] for _ in range(count))
-
-
-def local_read(fs, uri, count):
-    return sum(len(fs.read_bytes(uri)) for _ in range(count))
-
-
-def listing(fs, uri, count):
-    return "\n".join(fs.ls(uri))
-
-
-def load(library):
-    if library == "modfs":
+class Modfs(Library):
+    def __init__(self, uri):
         import modfs
 
-        return modfs
-    import fsspec
+        self.fs, self.path, self.read = modfs, uri, modfs.read_bytes
 
-    fs = fsspec.filesystem("s3" if library == "s3fs" else "file")
-    fs.__name__ = library
-    return fs
+    def reader(self, path):
+        return self.fs.open(path, "rb")
+
+    def writer(self, path):
+        return self.fs.open(path, "wb")
+
+    def random_reads(self, path, count):
+        with self.fs.open_random(path) as file:
+            return in_threads(lambda at: file.read_at(at, RANGE), random_offsets(count, file.size))
+
+    def listing(self, path, count):
+        return sum(entry.size for entry in self.fs.scandir(path, recursive=True))
+
+    def local_stat(self, path, count):
+        return sum(self.fs.stat(path).size for _ in range(count))
+
+
+class Obstore(Library):
+    def __init__(self, uri):
+        import obstore.store
+
+        _, _, bucket, self.path = uri.split("/", 3)
+        self.obstore, self.store = obstore, obstore.store.S3Store(bucket)
+
+    def read(self, path):
+        return self.store.get(path).bytes()
+
+    def reader(self, path):
+        return self.obstore.open_reader(self.store, path)
+
+    def writer(self, path):
+        return self.obstore.open_writer(self.store, path)
+
+    def random_reads(self, path, count):
+        offsets = random_offsets(count, self.store.head(path)["size"])
+        return in_threads(lambda at: self.store.get_range(path, start=at, length=RANGE), offsets)
+
+    def listing(self, path, count):
+        return sum(item["size"] for items in self.store.list(path) for item in items)
+
+
+class Fsspec(Library):
+    def __init__(self, uri):
+        import fsspec
+
+        self.fs, self.path = fsspec.filesystem("file"), uri
+        self.read = self.fs.read_bytes
+
+    def local_stat(self, path, count):
+        return sum(self.fs.info(path)["size"] for _ in range(count))
 
 
 if __name__ == "__main__":
-    library, job, uri, count = [*sys.argv[1:], "0"][:4]
-    os.write(1, f"{globals()[job](load(library), uri, int(count))}\n".encode())
+    name, job, uri, count = sys.argv[1:]
+    library = {"modfs": Modfs, "obstore": Obstore, "fsspec": Fsspec}[name](uri)
+    os.write(1, f"{getattr(library, job)(library.path, int(count))}\n".encode())

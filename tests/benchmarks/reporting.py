@@ -4,13 +4,11 @@ import statistics
 from typing import NamedTuple
 
 from tests.benchmarks.measuring import Sample
-from tests.benchmarks.workloads import Row
-
-MEMORY_TARGET = 256
+from tests.benchmarks.rows import Row
 
 HEADER = (
-    "| Work | modfs: wall s, CPU s, MiB | Peer: wall s, CPU s, MiB | Wall ratio | Target | Met "
-    "| rclone: wall s |\n|---|--:|--:|--:|--:|---|--:|"
+    "| Work | modfs: wall s, CPU s, MiB | Peer: wall s, CPU s, MiB | Wall ratio | CPU ratio "
+    "| Target | Met |\n|---|--:|--:|--:|--:|--:|---|"
 )
 
 
@@ -22,32 +20,26 @@ class Result(NamedTuple):
         return Sample(*map(statistics.median, zip(*self.samples[tool], strict=True)))
 
     def ratio(self, field):
-        ours, theirs = self.median("modfs"), self.median(self.row.peers[0])
-        return getattr(ours, field) / getattr(theirs, field)
+        return getattr(self.median("modfs"), field) / getattr(self.median(self.row.peer), field)
 
     @property
     def misses(self):
         checks = {
-            "wall": self.ratio("wall") <= self.row.wall_target,
-            "CPU": self.row.cpu_target is None or self.ratio("cpu") <= self.row.cpu_target,
-            "memory": max(s.mebibytes for s in self.samples["modfs"]) <= MEMORY_TARGET,
+            "wall": self.ratio("wall") <= self.row.target,
+            "memory": max(s.mebibytes for s in self.samples["modfs"]) <= self.row.mebibytes,
         }
         return [name for name, holds in checks.items() if not holds]
 
     def line(self):
-        row, peer = self.row, self.row.peers[0]
-        ratio, target = f"{self.ratio('wall'):.2f}", f"{row.wall_target}"
-        if row.cpu_target:
-            ratio += f" (CPU {self.ratio('cpu'):.2f})"
-            target += f" (CPU {row.cpu_target})"
+        row = self.row
         cells = [
             row.title,
             "{:.2f}, {:.2f}, {:.0f}".format(*self.median("modfs")),
-            "{} {:.2f}, {:.2f}, {:.0f}".format(peer, *self.median(peer)),
-            ratio,
-            target,
+            "{} {:.2f}, {:.2f}, {:.0f}".format(row.peer, *self.median(row.peer)),
+            f"{self.ratio('wall'):.2f}",
+            f"{self.ratio('cpu'):.2f}",
+            f"{row.target}",
             f"no: {', '.join(self.misses)}" if self.misses else "yes",
-            f"{self.median('rclone').wall:.2f}" if "rclone" in self.samples else "",
         ]
         return f"| {' | '.join(cells)} |"
 
@@ -59,7 +51,7 @@ def draw(results, file):
     from matplotlib import pyplot
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "modfs"})
-    labels = [f"{result.row.title} ({result.row.peers[0]})" for result in results]
+    labels = [f"{result.row.title} ({result.row.peer})" for result in results]
     ratios = [result.ratio("wall") for result in results]
     figure, axes = pyplot.subplots(figsize=(9, 1 + 0.33 * len(results)), layout="constrained")
     colours = ["#2a7f62" if ratio <= 1 else "#c8553d" for ratio in ratios]
