@@ -128,3 +128,25 @@ def test_under_a_limit_on_bytes_results_come_in_while_the_rest_waits(world, pool
     steps = []
     world.sync(source, world.tree("disk"), executor=pool, bwlimit=600_000, progress=steps.append)
     assert any(0 < step.files_done < 12 for step in steps)
+
+
+def die_while_loading():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_the_mirror_is_exact_though_a_pools_process_is_killed_as_it_loads(world):
+    source, target = world.tree("disk", SAMPLE), world.tree("disk", {"extra": b""})
+    context = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, context, die_while_loading) as pool:
+        assert counts(world.sync(source, target, delete=True, executor=pool)) == (4, 0, 1, 0)
+    assert target.files() == SAMPLE
+
+
+def test_the_mirror_is_exact_though_the_last_dask_worker_is_killed(world, proxy, monkeypatch):
+    monkeypatch.setattr("modfs.transfer.runners.executor._SILENCE_SECONDS", 0.5)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=1, **options) as local, local.get_client() as client:
+        local.workers[0].process.on_exit = None  # Its nanny would start another.
+        (victim,) = client.run(os.getpid).values()
+        mirror_while_killing(world, proxy, client.get_executor(), victim)
+        assert not client.nthreads()
