@@ -6,23 +6,25 @@ comes next can depend on how it went. Nothing is removed before a barrier.
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from modfs.host.derived.namespace import DELETE_BATCH
-from modfs.plugin import Entry, temporary_owner
-from modfs.storage.spill import batched
-from modfs.toolkit.paths import last_name, parent_prefix
+from modfs.plugin import Entry, os_error, temporary_owner
+from modfs.storage.spill import SpillMap, batched
+from modfs.toolkit.paths import last_name, lineage, parent_prefix
 from modfs.transfer.filters import Filter
 from modfs.transfer.journal.uploads import ABANDONED_DAYS, Uploads
 from modfs.transfer.ledger import Ledger
-from modfs.transfer.model import Remove, Retire, RetireDirectories, Step
+from modfs.transfer.model import Fail, Remove, Retire, RetireDirectories, Step
 from modfs.transfer.plan import guards
 from modfs.transfer.plan.deletions import Doomed
 from modfs.transfer.plan.tree import TreePlan
-from modfs.transfer.route import Transfer
+from modfs.transfer.route import Transfer, naming
 from modfs.transfer.versions import SECOND_NS
 
 Round: TypeAlias = Iterable[Sequence[Step]]
@@ -75,6 +77,8 @@ class TreeFinish:
         yield batched(plan.planner.directories.final_steps(), _STEPS_AT_ONCE)
         if self._route.policy.moves and ledger.is_flawless and not self._route.policy.dry_run:
             yield from self._retire_directories()
+            if self._route.source.is_flat:
+                yield batched(self._uncovered(), _STEPS_AT_ONCE)
 
     @property
     def _may_delete(self) -> bool:
@@ -101,16 +105,16 @@ class TreeFinish:
     def _name(self, path: str) -> str:
         return path[len(self._transfer.target.prefix) :]
 
+    def _is_excluded(self, name: str) -> bool:
+        chosen = self._filter
+        return bool(chosen and (chosen.excludes_directory(name) or chosen.excludes(name)))
+
     # What dead runs have left
 
     def _clear_leftovers(self) -> Iterator[Round]:
-        root, index, chosen = self._transfer.places[1], self._plan.index, self._filter
+        root, index = self._transfer.places[1], self._plan.index
         if not self._route.policy.dry_run:
-
-            def is_excluded(name: str) -> bool:
-                return bool(chosen and (chosen.excludes_directory(name) or chosen.excludes(name)))
-
-            yield [self._uploads.sweep(root, index.prefix, is_excluded)]
+            yield [self._uploads.sweep(root, index.prefix, self._is_excluded)]
         unfinished = self._uploads.write_ids(root.store) if index.temporaries else set()
         dead, unlocks = [], list[Step]()
         for entry in index.temporaries.drain():
@@ -140,6 +144,24 @@ class TreeFinish:
             return False
 
     # The rest of a moved tree
+
+    def _uncovered(self) -> Iterator[Fail]:
+        """Name what shows only now: MinIO lists no `a/b` while it has `a`."""
+        root = self._transfer.root.path
+        reason = "The store hid it below a file, so it was not moved; move it now"
+        with (
+            contextlib.closing(SpillMap[bool]()) as moved,
+            naming(self._transfer.source),
+            contextlib.suppress(FileNotFoundError, NotADirectoryError),
+        ):
+            for names in self._plan.survey.batches:
+                moved.update((f"{name}/", True) for name in names)
+            for entry in self._route.source.filesystem.list_tree(root):
+                name = entry.path[len(root) :]
+                is_wanted = not (entry.is_dir or self._is_excluded(name))
+                if is_wanted and any(map(moved.get, lineage(name))):
+                    path = self._transfer.target.prefix + name
+                    yield Fail(entry.path, path, os_error(errno.ENOTEMPTY, reason))
 
     def _retire_directories(self) -> Iterator[Round]:
         transfer, survey = self._transfer, self._plan.survey

@@ -263,9 +263,10 @@ class Ledger:
             if not self._dry_run:
                 self._unsynced.append(step.path)
                 if self._moves:
-                    self._retire_later(Retire(step.source, step.path))
+                    self._retire_later(Retire(step.source, step.path, stays_a_link=True))
         elif isinstance(step, MakeDirectory) and not self._dry_run:
             self._record_written(step, done)
+        self._count_not_kept(done.not_kept)
         if done.action:
             self.tell(done.action, source, self._transfer.target_uri(step.path), 0, done.reason)
 

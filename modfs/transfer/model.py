@@ -116,6 +116,7 @@ class Retire(NamedTuple):
     source_version: str | None = None
     """What was copied, if the copy is known to equal it."""
     target_version: str | None = None
+    stays_a_link: bool = False
 
 
 class RetireDirectories(NamedTuple):

@@ -35,6 +35,9 @@ class Books:
     def record(self, files):
         self.story.append(("vouched", *(file.name for file in files)))
 
+    def record_folders(self):
+        pass
+
     def copied(self, name, result=WRITTEN):
         self.ledger.record(Copy(Entry(f"top/{name}", size=5), self.prefix + name, "new", 1), result)
 

@@ -29,6 +29,7 @@ def view(world):
         locate=lambda _, path: ("a bucket", path),
         is_cached_view=lambda *_: True,
         open_reader=unless_a_probe,
+        read_file=unless_a_probe,
         write=write,
     )
     return "view://{}".format
@@ -44,13 +45,19 @@ def test_a_move_onto_itself_through_a_cached_view_loses_nothing(world, view, nam
     assert tree.files() == SAMPLE
 
 
+@pytest.mark.parametrize("earlier_syncs", [0, 3])
 @pytest.mark.parametrize("is_source", [True, False])
-def test_a_mirror_does_not_delete_its_own_source_through_a_cached_view(world, view, is_source):
-    tree = world.tree("disk", SAMPLE)
+def test_a_mirror_does_not_delete_its_own_source_through_a_cached_view(
+    world, view, is_source, earlier_syncs
+):
+    tree = world.tree("disk", {"d/f": b"1", "d/e/g": b"2"})
     ends = (view(tree / "d"), tree) if is_source else (tree / "d", view(tree))
+    for _ in range(earlier_syncs):
+        world.sync(*ends)
+    before = tree.files()
     with pytest.raises(modfs.TransferError, match="name for name"):
         world.sync(*ends, delete=True)
-    assert tree.files() == SAMPLE
+    assert tree.files() == before
 
 
 @pytest.mark.parametrize("is_source", [True, False])
@@ -83,10 +90,12 @@ def test_a_link_is_not_put_in_place_of_its_file_through_a_share(world):
 def test_a_mirror_keeps_what_a_link_leads_to_through_a_share(world):
     world.configure("share", plugin="file")
     world.layer("share", locate=lambda _, path: ("a server", path))
-    source, target = world.tree("disk", {"": None}), world.tree("disk", {"f": b"only", "x": b""})
-    os.symlink(target / "f", source / "link")
-    world.sync(source, f"share://{target}", delete=True)
-    assert target.files() == {"f": b"only", "link": b"only"}
+    needed = {"f": b"only", "d/e/g": b"only too"}
+    source, target = world.tree("disk", {"": None}), world.tree("disk", {**needed, "x/f": b"only"})
+    for name in "fd":
+        os.symlink(target / name, source / f"to-{name}")
+    assert world.sync(source, f"share://{target}", delete=True).deleted == 1
+    assert target.files() == {**needed, "to-f": b"only"}
 
 
 # Names
@@ -131,7 +140,9 @@ def test_a_disk_that_folds_less_than_others_holds_both_names_and_loses_a_stale_o
 
 
 @pytest.mark.parametrize("says_so", [True, False])
-@pytest.mark.parametrize(("ours", "theirs"), [("README", "readme"), ("Docs/f", "docs/f"), ("f.", "f")])
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("README", "readme"), ("Docs/f", "docs/f"), ("f.", "f")]
+)
 def test_what_was_just_written_under_another_spelling_is_not_deleted(world, says_so, ours, theirs):
     fold(world, lambda name: name.lower().rstrip("."), says_so=says_so)
     source, target = world.tree("five", {ours: b"new"}), world.tree("mem", {theirs: b"1", "x": b""})

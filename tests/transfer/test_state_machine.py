@@ -203,8 +203,9 @@ class Command:
                 elif depth < 3 and real(path) != path:
                     yield from self._copies(real(path), copy, depth + 1)
 
-    def is_hidden(self, path):
-        covers = (it for it in above(path) if is_within(it, self.source) and it != self.source)
+    def is_hidden(self, path, top):
+        """Say whether MinIO's listing of `top` left a key out, so that no sync could know of it."""
+        covers = (it for it in above(path) if is_within(it, top))
         return any(it in self.before and self.before[it].kind == "file" for it in covers)
 
     def asks_to_lose(self, path, after):
@@ -233,7 +234,7 @@ class Command:
         for path, (origin, node) in self.wanted.items():
             if node.kind == "folder":
                 assert any(is_within(it, path) for it in after), f"{path} was not made"
-            elif self.verb == "mv" or not self.is_hidden(origin):
+            elif self.verb == "mv" or not self.is_hidden(origin, self.source):
                 assert path in after, f"{path} was not made"
                 assert after[path][:2] == node[:2], f"{path} is wrong"
         for path, node in after.items():
@@ -242,6 +243,7 @@ class Command:
             if self.deletes and node.kind != "folder" and is_within(path, self.target):
                 is_needed = any(is_within(path, it) for it in self.referents.values())
                 is_spare = path not in self.wanted and path != self.target
+                is_spare &= not self.is_hidden(path, self.target)
                 assert is_needed or not is_spare, f"{path} was not deleted"
 
 
@@ -296,18 +298,19 @@ class Machine(RuleBasedStateMachine):
         self.story = f"{verb} {uris[0]} {uris[1]}"
         self.story += "".join(f"\n  {path} {node[:2]}" for path, node in sorted(before.items()))
 
-        def run(**options):
+        def run(is_heard=True, **options):
             """Give how it ended, and what it said that it changed."""
             events, ending = [], "done"
+            options["on_event"] = events.append if is_heard else None
             try:
                 if verb == "cp":
-                    transfer.copy(fs.host, *uris, recursive=True, on_event=events.append, **options)
+                    transfer.copy(fs.host, *uris, recursive=True, **options)
                 elif verb == "mv":
-                    transfer.move(fs.host, *uris, on_event=events.append, **options)
+                    transfer.move(fs.host, *uris, **options)
                 else:
-                    fs.sync(*uris, delete=command.deletes, on_event=events.append, **options)
+                    fs.sync(*uris, delete=command.deletes, **options)
             except OSError as error:
-                self.story += f"\n{options} {error!r}"
+                self.story += f"\n{error!r}"
                 is_refusal = isinstance(error, modfs.TransferError) and not error.report.failed
                 ending = "refused" if is_refusal else "failed"
             return ending, sorted((it.action, it.target) for it in events if it.action != "skip")
@@ -339,7 +342,8 @@ class Machine(RuleBasedStateMachine):
         with self._telling():
             _, planned = run(dry_run=True)
             assert self.ground.look() == command.before, "the dry run changed something"
-            ending, made = run()
+            is_heard = dice.random() < 0.6  # Without a listener, unchanged folders are passed over.
+            ending, made = run(is_heard)
             self.tally[f"{verb}: {ending}"] += 1
             after = self.ground.look()
             command.check_nothing_is_lost(after)
@@ -347,10 +351,28 @@ class Machine(RuleBasedStateMachine):
                 assert after == command.before, "the refused run changed something"
             elif ending == "done":
                 command.check_is_exact(after)
-                if verb != "mv":  # Only trying tells whether a whole tree can be renamed.
+                if is_heard and verb != "mv":  # Only trying tells whether a tree can be renamed.
                     assert made == planned, "the dry run showed something else"
-                if verb.startswith("sync"):
+                tops = command.source, command.target
+                hides = any(command.is_hidden(it, top) for it in command.before for top in tops)
+                if verb.startswith("sync") and not hides:
                     assert run() == ("done", []), "a second sync found work"
+                    self._repeat_after_a_change(dice, command, run)
+
+    def _repeat_after_a_change(self, dice, earlier, run):
+        """By now the journal vouches for all of both trees."""
+        run(is_heard=False)
+        for _ in range(3):
+            self.ground.stir(dice)
+        command = Command(earlier.verb, earlier.source, earlier.target, False, self.ground.look())
+        self.story += (
+            f"\nthen again, after a change: {command.before.items() - earlier.before.items()}"
+        )
+        ending, _ = run(is_heard=False)
+        self.tally["repeated"] += 1
+        command.check_nothing_is_lost(after := self.ground.look())
+        if ending == "done":
+            command.check_is_exact(after)
 
     def _edit_during_a_run(self, dice):
         verb = dice.choice(VERBS)

@@ -34,7 +34,9 @@ def test_empty_input_makes_a_new_file_but_empties_one_only_if_allowed(world, cop
     assert (target / "full").read() == b""
 
 
-@pytest.mark.parametrize(("flags", "status", "left"), [([], 1, b"old"), (["--allow-empty"], 0, b"")])
+@pytest.mark.parametrize(
+    ("flags", "status", "left"), [([], 1, b"old"), (["--allow-empty"], 0, b"")]
+)
 def test_the_command_line_does_so_with_standard_input(world, flags, status, left):
     target = world.tree("disk", {"f": b"old"})
     process = start_modfs("cp", "-", target / "f", *flags, stdin=subprocess.PIPE)

@@ -189,6 +189,8 @@ def wait_until(condition, seconds=60):
 class Layer:
     """Changes a scheme's operations. Each change is given the plain operation first."""
 
+    api = (1, 1)
+
     def __init__(self, scheme, **changes):
         self._scheme = scheme
         self._changes = changes

@@ -14,6 +14,8 @@ from modfs.transfer.plan.directories import is_locked
 from modfs.transfer.plan.index import IMPLIED, TargetIndex
 from modfs.transfer.plan.planner import Planner
 
+REFERENT = "a link in the source leads to it"
+
 
 class Doomed:
     """Paths to delete."""
@@ -102,7 +104,7 @@ class Deletions:
             return None
         if planner.referents.get(bare):
             self.keep(name)
-            notes.append(Skip(None, entry.path, 0, "a link in the source leads to it"))
+            notes.append(Skip(None, entry.path, 0, REFERENT))
             return None
         doomed = self.in_the_way if in_the_way else self.others
         planner.directories.touch(parent_prefix(name), self.preparations)

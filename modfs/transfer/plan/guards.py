@@ -14,7 +14,7 @@ from modfs.storage.spill import SpillMap, Spool, batched
 from modfs.toolkit.paths import folded, last_name, lineage
 from modfs.transfer.control import RefusalError
 from modfs.transfer.model import Step
-from modfs.transfer.plan.deletions import Deletions
+from modfs.transfer.plan.deletions import REFERENT, Deletions
 from modfs.transfer.plan.directories import is_locked
 from modfs.transfer.plan.scan import Scan
 from modfs.transfer.plan.survey import Survey
@@ -129,6 +129,27 @@ def spare_moved(
         for name, size in deletions.files()
         if size in traits or last_name(name) in traits
     ]
+
+
+def spare_referents(transfer: Transfer, referents: Spool[str], deletions: Deletions) -> list[Step]:
+    """Probe whether links lead into the target by another route, such as a shared mount."""
+    route, target = transfer.route, transfer.target
+    if route.policy.dry_run or not overlap.may_be_one(transfer.source, target, moves=False):
+        return []
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_unlocked(transfer))
+        stack.enter_context(naming(target))
+        name = stack.enter_context(overlap.witness(target.mount, target.prefix, route.write_id()))
+        is_target = functools.lru_cache(1024)(lambda top: overlap.sees(route.source, top + name))
+        needed = stack.enter_context(contextlib.closing(SpillMap[bool]()))
+        for path in referents:
+            needed.update(
+                (f"{path[len(top) :]}/", True) for top in ("", *lineage(path)) if is_target(top)
+            )
+        names = (name for name, _ in deletions.files())
+        return [
+            deletions.spare(it, REFERENT) for it in names if any(map(needed.get, lineage(f"{it}/")))
+        ]
 
 
 def spare_hidden(transfer: Transfer, survey: Survey, deletions: Deletions) -> list[Step]:

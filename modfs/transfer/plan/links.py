@@ -26,12 +26,12 @@ class LinkRules:
         """Say why a link that stays a link must not replace `old`."""
         return link_objection(self._route, link, old, self._target_root)
 
-    def referent_in_target(self, link: Entry) -> str | None:
-        """Give the name in the destination to which a link leads, if it leads there."""
-        if self._source_root.store != self._target_root.store:
+    def referent_outside(self, link: Entry) -> Place | None:
+        """Give what a link leads to, if that is there and is no part of the source."""
+        if link.special:
             return None
         place = place_of(self._source, link.path)
-        return place.path[len(self._target_root.path) :] if self._target_root.holds(place) else None
+        return None if self._source_root.holds(place) else place
 
     def follow(self, link: Entry, directory: str, crossed: tuple[Place, ...]) -> tuple[Place, ...]:
         """Raise unless a link in `directory` may be copied as what it leads to.

@@ -54,6 +54,7 @@ class Planner:
         route = self._route = transfer.route
         self._policy = route.policy
         self._source_prefix = transfer.root.path
+        self._target_root = transfer.places[1]
         self._index = index
         self._links = links
         self._known = known
@@ -72,12 +73,15 @@ class Planner:
         """The keys, less any final slash, of names that the source has but does not copy."""
         self.referents: SpillMap[bool] = SpillMap()
         """Likewise, of what links in the source lead to."""
+        self.far_referents: Spool[str] = Spool()
+        """The paths of the other things that they lead to, which only seem to lie elsewhere if
+        the target is reached by another route."""
         self.blockers: SpillMap[bool] = SpillMap()
         """The keys of what must go before a postponed name can take its place."""
 
     def close(self) -> None:
         maps = (self._folders, self._names, self.spared, self.referents, self.blockers)
-        for collection in (*maps, self._postponed, self.directories):
+        for collection in (*maps, self.far_referents, self._postponed, self.directories):
             collection.close()
 
     def plan(self, listings: Sequence[Listing]) -> list[Step]:
@@ -191,8 +195,11 @@ class Planner:
         """Also of links that are postponed: what is in their way may be what they lead to."""
         if self._policy.deletes and self._links.keeps and not self._is_last_pass:
             for link in [entry for entry in listing.files if entry.link is not None]:
-                if referent := self._links.referent_in_target(link):
-                    self.referents.put(referent, True)
+                place, root = self._links.referent_outside(link), self._target_root
+                if place is not None and root.holds(place):
+                    self.referents.put(place.path[len(root.path) :], True)
+                elif place is not None:
+                    self.far_referents.append(place.path)
 
     def _plan_files(self, listing: Listing, folder: Folder) -> None:
         index, files, cut = self._index, listing.files, len(self._source_prefix)

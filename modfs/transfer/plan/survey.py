@@ -15,11 +15,13 @@ class Survey:
     def __init__(self, transfer: Transfer) -> None:
         self._cut = len(transfer.root.path)
         self._policy = transfer.route.policy
+        is_from_flat = transfer.route.source.is_flat
+        self._keeps_names = self._policy.compares or (self._policy.moves and is_from_flat)
         self.file_count = self.name_count = 0
         self.is_bare = True
         """Whether the source holds nothing at all."""
         self.batches: Spool[list[str]] = Spool(chunk=20)
-        """For a sync, the names of the files."""
+        """For a sync, and a move from a flat store, the names of the files."""
         self.directory_names: Spool[list[str]] = Spool(chunk=20)
         self.directories = Directories()
         """For a move, those that it will empty."""
@@ -35,7 +37,7 @@ class Survey:
         self.file_count += sum(len(listing.files) for listing in listings)
         self.name_count += sum(len(it.files) + bool(it.own) for it in listings)
         self.is_bare &= not any(it.files or it.passed or it.directory for it in listings)
-        if self._policy.compares and listings:
+        if self._keeps_names and listings:
             self.batches.append([entry.path[cut:] for it in listings for entry in it.files])
             self.directory_names.append([it.directory for it in listings if it.own])
         for own in (it.own for it in listings if it.own and it.own.path and self._policy.moves):

@@ -43,7 +43,9 @@ class TreePlan:
         self._known = known
         self._pace = pace
         self._links = LinkRules(settings.links, transfer)
-        self._may_skip_folders = transfer.route.policy.compares and not tells_skips
+        policy = transfer.route.policy
+        # Through a mount, only the source's names can show that it lies in the target.
+        self._may_skip_folders = policy.compares and not (tells_skips or policy.is_veiled)
         self._unchanged = unchanged = self._unchanged_folders()
         self._unnamed_count = 0
         with contextlib.ExitStack() as stack:
@@ -151,5 +153,7 @@ class TreePlan:
             yield from guards.spare_moved(
                 transfer, self._new_scan(self._unchanged_folders()), survey, deletions
             )
+        if deletions.file_count and self.planner.far_referents:
+            yield guards.spare_referents(transfer, self.planner.far_referents, deletions)
         if deletions.are_any:
             guards.refuse_overlap(transfer, survey, deletions)

@@ -79,8 +79,11 @@ def finish_directory(route: Route, step: FinishDirectory, meter: Meter) -> Done:
         try:
             if not differences(wanted, filesystem.stat(path).attributes):
                 return Done("")
-            filesystem.set_attributes(path, wanted)
-        # Only an owner may, and a directory whose copy failed may not be there.
+            try:
+                filesystem.set_attributes(path, wanted)
+            except PermissionError:  # Only an owner may, and on some shares nobody.
+                return Done("", not_kept=differences(wanted, filesystem.stat(path).attributes))
+        # A directory whose copy failed may not be there.
         except (PermissionError, FileNotFoundError, NotADirectoryError):
             return Done("")
     return Done("update" if reason else "", 0, reason)

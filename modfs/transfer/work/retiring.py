@@ -35,7 +35,7 @@ def retire(route: Route, step: Retire, meter: Meter) -> Done:
     with contextlib.suppress(_GoneError):
         copy = _copy_of(route, step)
         if step.source.link is not None:
-            _retire_link(route, step)
+            _retire_link(route, step, copy)
         elif _unless_gone(route.source.filesystem.is_being_written, step.source.path):
             raise os_error(errno.EBUSY, "A program has it open for writing, so it was kept")
         else:
@@ -56,14 +56,9 @@ def retire_directories(route: Route, step: RetireDirectories, meter: Meter) -> R
 def _copy_of(route: Route, step: Retire) -> Entry:
     try:
         with blaming(blame_target):
-            copy = route.target.filesystem.stat(step.path)
+            return route.target.filesystem.stat(step.path)
     except FileNotFoundError:
         raise SourceChangedError("Its copy has been removed, so the source was kept") from None
-    if step.target_version is not None or step.source.link is None:
-        return copy
-    if copy.link not in (None, step.source.link):
-        raise _changed()
-    return copy
 
 
 def _carry_extras(route: Route, source: str, target: str) -> tuple[str, ...]:
@@ -78,8 +73,16 @@ def _carry_extras(route: Route, source: str, target: str) -> tuple[str, ...]:
     return ()
 
 
-def _retire_link(route: Route, step: Retire) -> None:
-    if _unless_gone(route.source.filesystem.read_link, step.source.path) != step.source.link:
+def _retire_link(route: Route, step: Retire, copy: Entry) -> None:
+    link = step.source
+    if step.stays_a_link:
+        is_in_place = copy.link == link.link
+    elif link.is_dir:
+        is_in_place = copy.is_dir
+    else:  # What it led to may have been moved too, so the two cannot be compared.
+        is_known = step.target_version is not None and copy.version == step.target_version
+        is_in_place = is_known or (copy.size == link.size and not copy.is_dir)
+    if _unless_gone(route.source.filesystem.read_link, link.path) != link.link or not is_in_place:
         raise _changed()
     _require_two_files(route, step)
     _remove(route, step.source.path)

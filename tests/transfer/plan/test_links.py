@@ -136,3 +136,11 @@ def test_a_mirror_keeps_what_a_link_in_the_source_leads_to_even_if_it_is_in_the_
     with contextlib.suppress(modfs.TransferError):
         world.sync(source, target, delete=True)
     assert (source / link).read() == b"only"
+
+
+def test_a_link_in_a_folder_that_never_changes_still_protects_what_it_leads_to(world):
+    source, target = world.tree("disk", {"d/f": b"1"}), world.tree("disk", {"kept": b"only"})
+    os.symlink(target / "kept", source / "d/link")
+    for _ in range(4):
+        world.sync(source, target, delete=True)
+        assert (source / "d/link").read() == b"only"

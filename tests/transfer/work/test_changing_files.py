@@ -17,6 +17,7 @@ def log(request, world):
             file.write(b"more")
 
     calls, listed = world.watch(), noise(request.param)
+    calls.api = (1, 1)  # Or it would take away `read_live`, which an older layer does not know.
     source = world.tree("disk", {"log": listed})
     calls.before["file", "read_at"] = calls.before["file", "read_live"] = grow
     return source, listed

@@ -4,8 +4,6 @@ import itertools
 import os
 import shutil
 
-import pytest
-
 from tests.transfer.world import MIB, changes_of, counts, noise
 
 READING = {"ListObjectsV2", "HeadObject", "GetObject"}

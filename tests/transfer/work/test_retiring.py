@@ -102,3 +102,12 @@ def test_a_source_is_kept_if_a_mount_deep_in_the_tree_makes_it_its_own_copy(worl
     with pytest.raises(modfs.TransferError, match="kept"):
         world.move(source, f"share://{target}")
     assert source.files() == {"d/f": b"only"}
+
+
+def test_a_move_names_what_the_store_hid_below_a_file(world, minio):
+    source, target = world.tree("s3", {"a/b": b"hidden", "c": b"1"}), world.tree("disk")
+    minio.put(*(source / "a").bucket_and_key, b"cover")
+    with pytest.raises(modfs.TransferError, match="hid it") as caught:
+        world.move(source, target)
+    assert failed_names(caught.value, source) == ["a/b"]
+    assert (source.files(), target.files()) == ({"a/b": b"hidden"}, {"a": b"cover", "c": b"1"})
