@@ -71,6 +71,8 @@ class Route:
         self.batches_rest_until = 0.0
         self.distinct: set[tuple[str, str]] = set()
         """Pairs of directories that a probe has told apart."""
+        self.unlinked: set[str] = set()
+        """Inodes of which a move through a mount has removed a name, which gives a new version."""
         self._spare_buffers: list[mmap.mmap] = []
 
     def write_id(self, serial: int | None = None) -> str:

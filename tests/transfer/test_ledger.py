@@ -9,6 +9,7 @@ from modfs.transfer.control import Pace
 from modfs.transfer.finish import retire_files
 from modfs.transfer.ledger import Ledger
 from modfs.transfer.model import Copy, Done, Remove, Removed
+from tests.support.schemes import FiveMethodBackend
 from tests.transfer.stages import transfer_of
 from tests.transfer.world import SAMPLE, counts
 
@@ -18,10 +19,10 @@ WRITTEN = Done("copy", 5, "new", source_version="ours", target_version="theirs")
 class Books:
     """A ledger, and all that reaches its disk, its journal and its listener, in order."""
 
-    def __init__(self, world, dry_run=False, **command):
+    def __init__(self, world, dry_run=False, there="disk", **command):
         self.story, self.events, self.barrier_error = [], [], None
         world.layer("file", sync_files=self._sync_files)
-        source, target = world.tree("mem", SAMPLE), world.tree("disk", {"": None})
+        source, target = world.tree("mem", SAMPLE), world.tree(there, {"": None})
         transfer = transfer_of(world, source, target, **command)
         self.prefix = transfer.target.prefix
         self.ledger = Ledger(Pace(), self.events.extend, is_observed=True, dry_run=dry_run)
@@ -49,6 +50,17 @@ def test_the_journal_hears_of_a_file_after_the_barrier_and_only_with_both_versio
     assert books.story == []
     books.ledger.close()
     assert books.story == [("synced", "sure", "open"), ("vouched", "sure")]
+
+
+def test_where_a_write_may_yet_be_lost_only_a_file_that_was_read_back_is_vouched_for(
+    world, monkeypatch
+):
+    monkeypatch.setattr(FiveMethodBackend, "features", frozenset({"atomic_write"}))
+    books = Books(world, there="five", compares=True)
+    books.copied("written")
+    books.copied("compared", WRITTEN._replace(action="skip"))
+    books.ledger.close()
+    assert books.story == [("vouched", "compared")]
 
 
 def test_a_dry_run_counts_and_vouches_for_nothing(world):

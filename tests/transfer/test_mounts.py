@@ -69,6 +69,33 @@ def test_a_mirror_in_its_own_source_deletes_none_of_it_unasked(world, view, is_s
     assert set(tree.files().values()) >= set(SAMPLE.values())
 
 
+@pytest.mark.parametrize("is_linked", [False, True])
+@pytest.mark.parametrize("keeps_time", [False, True])
+def test_a_move_onto_itself_loses_nothing_though_the_view_has_yet_to_see_the_files(
+    world, view, keeps_time, is_linked
+):
+    def write(plain, path, source, options):
+        return plain(path, source, options if keeps_time else options._replace(attributes=None))
+
+    world.layer("view", list_dir=lambda *_: [], write=write)
+    tree = world.tree("disk", {"f": b"only"})
+    os.utime(tree / "f", (0, 10**9))
+    if is_linked:
+        os.link(tree / "f", tree / "g")
+    before = tree.files()
+    with pytest.raises(modfs.TransferError, match="through a mount"):
+        world.move(tree, view(tree))
+    assert tree.files() == before
+
+
+def test_hard_links_can_be_moved_into_a_cached_view(world, view):
+    source, target = world.tree("disk", {"f": b"1"}), world.tree("disk")
+    for name in "gh":
+        os.link(source / "f", source / name)
+    world.move(source, view(target))
+    assert (source.exists(), target.files()) == (False, dict.fromkeys("fgh", b"1"))
+
+
 def test_a_cached_view_of_another_place_takes_moves_and_mirrors(world, view):
     source, middle = world.tree("disk", SAMPLE), world.tree("disk", {"a.txt": b"other"})
     world.move(source, view(middle))

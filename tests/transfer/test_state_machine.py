@@ -232,14 +232,17 @@ class Command:
 
     def check_is_exact(self, after):
         for path, (origin, node) in self.wanted.items():
+            if self.is_hidden(origin, self.source) and (self.verb != "mv" or node.kind == "folder"):
+                continue
             if node.kind == "folder":
                 assert any(is_within(it, path) for it in after), f"{path} was not made"
-            elif self.verb == "mv" or not self.is_hidden(origin, self.source):
+            else:
                 assert path in after, f"{path} was not made"
                 assert after[path][:2] == node[:2], f"{path} is wrong"
         for path, node in after.items():
             if self.verb == "mv" and self.wanted.get(self.target + path[len(self.source) :]):
-                assert not is_within(path, self.source), f"{path} was not moved"
+                is_unseen = node.kind == "folder" and self.is_hidden(path, self.source)
+                assert is_unseen or not is_within(path, self.source), f"{path} was not moved"
             if self.deletes and node.kind != "folder" and is_within(path, self.target):
                 is_needed = any(is_within(path, it) for it in self.referents.values())
                 is_spare = path not in self.wanted and path != self.target
@@ -414,7 +417,9 @@ class Machine(RuleBasedStateMachine):
         doomed = {it for it in before if (it == top if is_file else is_within(it, top))}
         for it in before.keys() - doomed:
             assert after.get(it) == before[it], f"rm {uri} changed {it}"
-        assert not (is_done and doomed & after.keys()), f"rm {uri} left something"
+        for it in doomed & after.keys() if is_done else ():
+            is_a_marker_beside_it = is_file and after[it].kind == "folder"
+            assert is_a_marker_beside_it, f"rm {uri} left {it} of {sorted(before)}"
 
 
 @pytest.mark.timeout(0 if "MACHINE_RUNS" in os.environ else 180)

@@ -103,8 +103,8 @@ def _retire_if_equal(route: Route, step: Retire, meter: Meter) -> None:
     filesystem, path = route.source.filesystem, step.source.path
     for _ in range(_COMPARISONS):
         source, copy = _unless_gone(filesystem.stat, path), _copy_of(route, step)
-        if route.policy.is_veiled and source[:3] != step.source[:3]:
-            raise SourceChangedError(MAYBE_ONE_FILE)  # Writing the copy may be what changed it.
+        if route.policy.is_veiled:
+            _require_untouched(route, step.source, source)
         is_steady(route.source, source)
         with contextlib.suppress(SourceChangedError):
             is_comparable = source.size == copy.size and copy.link is source.link is None
@@ -116,6 +116,15 @@ def _retire_if_equal(route: Route, step: Retire, meter: Meter) -> None:
             if _unless_gone(filesystem.stat, path)[:3] == source[:3]:
                 return _remove(route, path)
     raise _changed()
+
+
+def _require_untouched(route: Route, listed: Entry, now: Entry) -> None:
+    """Writing the copy may be what changed the source, which then keeps even its size and time."""
+    has_lost_a_name = listed.inode in route.unlinked
+    if now[:3] != listed[:3] or not (now.version == listed.version or has_lost_a_name):
+        raise SourceChangedError(MAYBE_ONE_FILE)
+    if listed.inode is not None:
+        route.unlinked.add(listed.inode)
 
 
 def _require_two_files(route: Route, step: Retire) -> None:

@@ -66,3 +66,17 @@ def test_a_listed_file_that_becomes_something_else_fails_and_never_blocks(world,
         world.sync(source, target)
     assert failed_names(caught.value, source) == ["f"]
     assert target.files() == {"f": b"old"}
+
+
+def test_a_file_that_grows_but_is_also_rewritten_is_not_published(world):
+    def rewrite(*_):
+        size = os.path.getsize(source / "f")
+        (source / "f").path.write_bytes(noise(size + 1, seed=size))
+
+    calls = world.watch()
+    calls.api = (1, 1)
+    source, target = world.tree("disk", {"f": noise(100)}), world.tree("mem")
+    calls.before["file", "read_at"] = calls.before["file", "read_live"] = rewrite
+    with pytest.raises(modfs.TransferError, match="changed"):
+        world.sync(source, target)
+    assert target.files() == {}
