@@ -479,6 +479,20 @@ class FilesystemOps(Protocol):
         is no longer that version. May raise `DeclinedError`.
         """
 
+    @_operation(
+        changes=True,
+        needs=("copy",),
+        stands_in_for=("copy", "is_being_written"),
+        shortcut=True,
+        since=(1, 1),
+    )
+    def copy_files(self, files: Sequence[tuple[Entry, str]]) -> Sequence[Entry | None]:
+        """As `copy`, from small files of this authority to free names, with their attributes.
+
+        Give None for each that fails, whose name is taken or whose source may be open for writing:
+        the host then calls `copy`.
+        """
+
     @_operation(changes=True)
     def set_attributes(self, path: str, attributes: Attributes) -> None:
         """Change the time and mode of a file or directory, where they are not None."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from importlib.metadata import EntryPoint
 from typing import Any, NamedTuple
 
 from modfs.errors import ModfsError, PluginError
 from modfs.host.host import Host
 from modfs.host.loading import discovery, options
+from modfs.host.loading.entry_points import EntryPoint
 from modfs.host.loading.validation import defined_operations
 from modfs.host.support import (
     Capabilities,
@@ -105,8 +105,6 @@ def describe_scheme(host: Host, scheme: str) -> SchemeInfo:
 
 
 def _from_point(scheme: str, kind: str, point: EntryPoint) -> PluginInfo:
-    if point.dist is None:
-        return PluginInfo(scheme, kind, point.value)
     return PluginInfo(scheme, kind, point.value, point.dist.name, point.dist.version)
 
 

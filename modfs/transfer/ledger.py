@@ -34,7 +34,7 @@ from modfs.transfer.model import (
 )
 from modfs.transfer.report import MOST_FAILURES_KEPT, Failure, Progress, Report
 from modfs.transfer.route import Transfer
-from modfs.transfer.versions import LONGEST_FINE_TICK_NS, SECOND_NS
+from modfs.transfer.versions import SECOND_NS, await_tick
 
 _BARRIER_FILES = 100_000
 _BARRIER_SECONDS = 10.0
@@ -221,8 +221,7 @@ class Ledger:
         if equal and self._equal_files is not None:
             self._equal_files.record(equal)
             # An edit that follows the run must not share the tick of the run's last write.
-            if 0 < (remaining := self._settles_ns - time.time_ns()) < LONGEST_FINE_TICK_NS:
-                time.sleep(remaining / SECOND_NS)
+            await_tick(self._settles_ns)
         self._barrier_due = time.monotonic() + _BARRIER_SECONDS
 
     def _record_copy(self, copy: Copy, done: Done) -> None:

@@ -3,8 +3,7 @@
 A `path` is a whole path in the target's store, and a `source` an entry in the source's.
 """
 
-from __future__ import annotations
-
+# No postponed annotations here: a named tuple would compile each, which shows in every start-up.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -20,7 +19,7 @@ class Place(NamedTuple):
     store: str
     path: str
 
-    def holds(self, other: Place) -> bool:
+    def holds(self, other: "Place") -> bool:
         """Say whether `other` is this directory, or lies below it."""
         prefix = self.path.removesuffix("/") + "/" if self.path else ""
         return self.store == other.store and (other.path + "/").startswith(prefix)

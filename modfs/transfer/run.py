@@ -79,7 +79,12 @@ class Run:
                 plan = stack.enter_context(
                     closing(
                         TreePlan(
-                            transfer, settings, known, self.pace, tells_skips=ledger.is_observed
+                            self._host,
+                            transfer,
+                            settings,
+                            known,
+                            self.pace,
+                            tells_skips=ledger.is_observed,
                         )
                     )
                 )

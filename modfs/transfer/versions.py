@@ -8,23 +8,28 @@ from modfs.host.mount import Mount
 from modfs.plugin import Attributes, Entry
 
 SECOND_NS = 10**9
-LONGEST_FINE_TICK_NS = 50_000_000
+_LONGEST_FINE_TICK_NS = 50_000_000
 QUIET_NS = 60 * SECOND_NS
 """Where nobody can tell whether a file is open for writing, it must have been still this long."""
+
+
+def await_tick(settles_ns: int) -> bool:
+    """Wait until an edit must show in a file's times. Give False if that would take too long."""
+    remaining = settles_ns - time.time_ns()
+    if 0 < remaining <= _LONGEST_FINE_TICK_NS:
+        time.sleep(remaining / SECOND_NS)
+    return remaining <= _LONGEST_FINE_TICK_NS
 
 
 def is_steady(mount: Mount, entry: Entry) -> bool:
     """Say, before a file is read, whether any later edit must show in its version."""
     if not entry.settles_ns:
         return True
-    remaining = entry.settles_ns - time.time_ns()
-    if remaining > LONGEST_FINE_TICK_NS:
+    if not await_tick(entry.settles_ns):
         return False
-    if remaining > 0:
-        time.sleep(remaining / SECOND_NS)
     # A long write stamps the file as it starts, and a second store to a mapped page never does.
     is_open = mount.filesystem.is_being_written(entry.path)
-    return remaining < -QUIET_NS if is_open is None else not is_open
+    return time.time_ns() > entry.settles_ns + QUIET_NS if is_open is None else not is_open
 
 
 def version_read(listed: Entry, read: Entry, steady: bool) -> str | None:
@@ -38,7 +43,7 @@ def version_written(written: Entry) -> str | None:
     now = time.time_ns()
     remaining = written.settles_ns - now
     if remaining > 0:
-        tick = 15_000_000 if remaining < LONGEST_FINE_TICK_NS else 4 * SECOND_NS
+        tick = 15_000_000 if remaining < _LONGEST_FINE_TICK_NS else 4 * SECOND_NS
         if written.mtime_ns is None or abs(now - written.mtime_ns) < tick:
             return None
     return written.version
@@ -86,7 +91,7 @@ def attributes_of(entry: Entry, umask: int = 0) -> Attributes:
 
 def differences(wanted: Attributes | None, have: Attributes | None) -> tuple[str, ...]:
     """Name the attributes that both tell, and that differ."""
-    if wanted is None or have is None or wanted[:2] == have[:2]:
+    if wanted == have or wanted is None or have is None:
         return ()
     times, modes = (wanted.mtime_ns, have.mtime_ns), (wanted.mode, have.mode)
     new_time = None not in times and not same_time(*times)

@@ -19,6 +19,7 @@ from modfs.plugin import (
 )
 from modfs.toolkit.staging import Writer, WriterOperations
 from modfs_file import (
+    batches,
     copying,
     durability,
     entries,
@@ -69,6 +70,7 @@ class FileBackend(WriterOperations, Backend):
     # Bound directly, because these two are so short that one more call shows.
     stat = staticmethod(entries.stat)
     read_file = staticmethod(reading.read_file)
+    copy_files = staticmethod(batches.copy_files)
     list_versions = staticmethod(entries.list_versions)
     lasting_version = staticmethod(entries.lasting_version)
 

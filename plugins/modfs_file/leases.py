@@ -23,9 +23,14 @@ def is_being_written(file: str) -> bool | None:
     except OSError:
         return None
     try:
-        return _is_refused(descriptor, fcntl.F_RDLCK)
+        return has_writer(descriptor)
     finally:
         os.close(descriptor)
+
+
+def has_writer(descriptor: int) -> bool | None:
+    """For a regular file on a local disk, open for reading."""
+    return _is_refused(descriptor, fcntl.F_RDLCK)
 
 
 def is_open_elsewhere(descriptor: int) -> bool | None:

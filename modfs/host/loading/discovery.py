@@ -6,10 +6,10 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from modfs.errors import PluginError
+from modfs.host.loading.entry_points import EntryPoint, entry_points
 from modfs.plugin import Backend, hookimpl
 from modfs.redaction import redact
 
@@ -24,11 +24,7 @@ def installed(group: str) -> list[EntryPoint]:
 
 @functools.lru_cache(maxsize=1)
 def _scan(search_path: tuple[str, ...]) -> list[EntryPoint]:
-    """Read all distributions once for each `search_path`, since that takes milliseconds."""
-    everything = entry_points()
-    return [
-        point for group in (SCHEMES, HOOKS, BRIDGES) for point in everything.select(group=group)
-    ]
+    return list(entry_points(search_path, (SCHEMES, HOOKS, BRIDGES)))
 
 
 def rescan() -> None:
@@ -41,7 +37,7 @@ def claims(scheme: str) -> list[EntryPoint]:
 
 
 def describe(point: EntryPoint) -> str:
-    return f"{point.value} (from {point.dist.name})" if point.dist else point.value
+    return f"{point.value} (from {point.dist.name})"
 
 
 def load(point: EntryPoint) -> Any:

@@ -9,7 +9,7 @@ from modfs.host.mount import Mount
 from modfs.plugin import Entry
 from modfs.storage.spill import encoded, select_in
 from modfs.transfer.journal.database import Connection, Journal, forgiving
-from modfs.transfer.journal.folders import FolderSums
+from modfs.transfer.journal.folders import MOST_FOLDERS, FolderSums
 from modfs.transfer.model import Place
 from modfs.transfer.route import Transfer
 from modfs.transfer.versions import lacks_attributes
@@ -55,6 +55,10 @@ class EqualFiles:
             row = database.execute(query, (places,)).fetchone()
         return row and int(row[0])
 
+    @property
+    def has_digests(self) -> bool:
+        return self._sums is not None
+
     def judge(self, files: Sequence[tuple[str, Entry, Entry]]) -> Sequence[Verdict]:
         """Take names, each with its source and its target."""
         verdicts: Sequence[Verdict] = self._judge(files) or ["unknown"] * len(files)
@@ -66,15 +70,30 @@ class EqualFiles:
             )
         return verdicts
 
-    def digests_of(self, directory: str) -> tuple[str, str] | None:
-        """Give the source's and the target's `FolderSums` from when their files were last equal."""
-        return None if self._sums is None else self._digests_of(directory)
-
     @forgiving
-    def _digests_of(self, database: Connection, directory: str) -> tuple[str, str] | None:
+    def digests_of(self, database: Connection, directory: str) -> tuple[str, str] | None:
+        """Give the source's and the target's `FolderSums` from when their files were last equal."""
         query = "SELECT digests FROM folders WHERE pair = ? AND name = ?"
         row = database.execute(query, (self._pair, encoded(self._stem + directory))).fetchone()
         return row and self._apart(row[0])
+
+    @forgiving
+    def folders(
+        self, database: Connection, if_files_reach: int
+    ) -> list[tuple[str, tuple[str, str]]]:
+        """Give `digests_of` the directories below the root, in order."""
+        within, bounds = self._within()
+        query = f"SELECT 1 FROM equal WHERE {within} LIMIT 1 OFFSET ?"
+        if not database.execute(query, (*bounds, if_files_reach)).fetchone():
+            return []
+        query = (
+            f"SELECT name, digests FROM folders WHERE {within} ORDER BY name LIMIT {MOST_FOLDERS}"
+        )
+        rows = database.execute(query, bounds)
+        names = ((name.decode("utf-8", "surrogatepass"), digests) for name, digests in rows)
+        return [
+            (name[len(self._stem) :], self._apart(it)) for name, it in names if name != self._stem
+        ]
 
     @forgiving
     def versions_of(
@@ -145,8 +164,7 @@ class EqualFiles:
 
         Without `names`, which unchanged directories do not tell, have the next run list them all.
         """
-        stem = encoded(self._stem)
-        within, bounds = "pair = ? AND name >= ? AND name < ?", (self._pair, stem, stem + b"\xff")
+        stem, (within, bounds) = encoded(self._stem), self._within()
         (rows,) = database.execute(f"SELECT count(*) FROM equal WHERE {within}", bounds).fetchone()
         if rows <= count * 1.25 + 20:
             return
@@ -163,6 +181,11 @@ class EqualFiles:
         if self._is_swapped:
             source, target = target, source
         return f"{len(source)} {source} {target}"
+
+    def _within(self) -> tuple[str, tuple[object, ...]]:
+        """Give the condition that selects this tree's rows, and its values."""
+        stem = encoded(self._stem)
+        return "pair = ? AND name >= ? AND name < ?", (self._pair, stem, stem + b"\xff")
 
     def _apart(self, versions: str) -> tuple[str, str]:
         length, _, both = versions.partition(" ")

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from modfs.storage.spill import encoded
 
-_MOST_FOLDERS = 250_000
+MOST_FOLDERS = 100_000
 """Each run adds the digests of so many, which bounds their memory."""
 
 
@@ -33,7 +33,7 @@ class FolderSums:
     def add(self, files: Iterable[tuple[str, str, str]]) -> None:
         """Take names, each with its source's and its target's version."""
         for directory, group in itertools.groupby(files, lambda it: it[0][: it[0].rfind("/") + 1]):
-            if directory in self._sums or len(self._sums) < _MOST_FOLDERS:
+            if directory in self._sums or len(self._sums) < MOST_FOLDERS:
                 paths, ours, theirs = zip(*group, strict=True)
                 names = [path[len(directory) :] for path in paths]
                 source, target = self._sums.get(directory, (0, 0))

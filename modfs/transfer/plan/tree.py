@@ -7,6 +7,7 @@ import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+from modfs.host.host import Host
 from modfs.plugin import Entry
 from modfs.storage.spill import Spool
 from modfs.transfer.control import Pace
@@ -31,6 +32,7 @@ class TreePlan:
 
     def __init__(
         self,
+        host: Host,
         transfer: Transfer,
         settings: Settings,
         known: EqualFiles | None,
@@ -50,6 +52,8 @@ class TreePlan:
         self._unnamed_count = 0
         with contextlib.ExitStack() as stack:
             closing = contextlib.closing
+            if unchanged is not None:
+                stack.enter_context(closing(unchanged)).send_scout(host)
             # The source is listed while the target is.
             self._scan = stack.enter_context(closing(self._new_scan(unchanged)))
             self.survey = stack.enter_context(closing(Survey(transfer)))
@@ -93,7 +97,7 @@ class TreePlan:
             self._known.prune(count, None if self._unnamed_count else names)
 
     def _unchanged_folders(self) -> UnchangedFolders | None:
-        if self._known is None or not (self._may_skip_folders and self._transfer.route.is_local):
+        if self._known is None or not (self._may_skip_folders and self._known.has_digests):
             return None
         return UnchangedFolders(self._transfer, self._known, self._settings.filter, self._pace)
 
@@ -124,6 +128,8 @@ class TreePlan:
             if self._known is not None and not self._settings.dry_run:
                 self._outwait_listed_second(steps)
             yield steps
+        if self._unchanged is not None:
+            self._unchanged.close()
 
     def _outwait_listed_second(self, steps: Sequence[Step]) -> None:
         """A store shows a new mode only by the object's time, which counts in whole seconds.

@@ -85,7 +85,7 @@ class Dispatch:
         # A rename moves no bytes, and could not be repeated after a worker's death.
         if settings.executor and not (settings.dry_run or route.policy.renames):
             from modfs.transfer.runners.executor import ExecutorRunner
-            from modfs.transfer.runners.spec import spec_with_proof
+            from modfs.transfer.spec import spec_with_proof
 
             with contextlib.ExitStack() as stack:
                 spec = stack.enter_context(spec_with_proof(host, transfer))
@@ -171,7 +171,7 @@ class Dispatch:
 
     def _start_helpers(self) -> list[Helper]:
         from modfs.transfer.runners.helpers import start_helpers
-        from modfs.transfer.runners.spec import spec_for
+        from modfs.transfer.spec import spec_for
 
         route = self._route
         # A rename cannot be repeated, and a layer expects to see every call.
@@ -179,7 +179,7 @@ class Dispatch:
             return []
         helpers = start_helpers(self.inbox, spec_for(self._host, self._transfer))
         for helper in helpers:
-            self._closing.callback(helper.close)
+            self._closing.callback(helper.process.close)
         return helpers
 
 

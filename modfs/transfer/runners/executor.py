@@ -23,7 +23,7 @@ from modfs.transfer.control import Meter, Pace, RefusalError
 from modfs.transfer.model import Again, Copy, Result, SendPart, Stream
 from modfs.transfer.route import MIB, Route
 from modfs.transfer.runners.inbox import Finished, Inbox
-from modfs.transfer.runners.spec import RouteSpec
+from modfs.transfer.spec import RouteSpec
 from modfs.transfer.work.perform import perform
 
 Portable = Copy | SendPart | Stream

@@ -11,9 +11,15 @@ from modfs.plugin import Entry, WriteOptions
 from modfs.storage import verify
 from modfs.toolkit.checksums import crc32
 from modfs.transfer.control import Meter
-from modfs.transfer.model import Again, Copy, Result
+from modfs.transfer.model import Again, Copy, Done, Result
 from modfs.transfer.route import Route, blame_target, blaming
-from modfs.transfer.versions import is_steady, version_read
+from modfs.transfer.versions import (
+    await_tick,
+    differences,
+    is_steady,
+    version_read,
+    version_written,
+)
 from modfs.transfer.work.files import finished, read_listed, write_options
 
 LARGEST_FILE = 128 * 2**10
@@ -71,6 +77,35 @@ def copy_together(route: Route, copies: Sequence[Copy], meter: Meter) -> list[Re
             done += 1
     if len(copies) - done > 1:
         route.batches_rest_until = time.monotonic() + _REST_SECONDS
+    return results
+
+
+def suits_the_store(route: Route) -> bool:
+    """Say whether the target can copy a batch by itself."""
+    policy, is_one = route.policy, route.source.authority == route.target.authority
+    is_plain = not (policy.renames or policy.dry_run or policy.follow_link or policy.umask)
+    return policy.in_store and is_plain and is_one and "copy_files" in route.target.native
+
+
+def copy_in_store(route: Route, tasks: Sequence[object]) -> list[Done | None]:
+    """Give None for each task that is still to be performed."""
+    chosen = {
+        index: task
+        for index, task in enumerate(tasks)
+        if type(task) is Copy and task.reason == "new" and not task.twin and task.source.version
+    }
+    results: list[Done | None] = [None] * len(tasks)
+    if not chosen:
+        return results
+    await_tick(max(copy.source.settles_ns for copy in chosen.values()))
+    now, files = time.time_ns(), [(copy.source, copy.path) for copy in chosen.values()]
+    copies = _unless_it_fails(route.target.filesystem.copy_files, files) or ()
+    for (index, copy), written in zip(chosen.items(), copies, strict=False):
+        if written is not None and written.size == (source := copy.source).size:
+            version = source.version if source.settles_ns <= now else None
+            versions = version, version_written(written), written.settles_ns
+            lost = differences(source.attributes, written.attributes)
+            results[index] = Done("copy", source.size, "new", True, *versions, lost)
     return results
 
 

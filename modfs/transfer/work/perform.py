@@ -26,6 +26,9 @@ def perform(route: Route, tasks: Sequence[Task], meter: Meter) -> list[Result]:
             return batches.copy_together(route, cast(Sequence[Copy], tasks), meter)
         except Exception as error:
             return [error] * len(tasks)
+    if len(tasks) > 1 and batches.suits_the_store(route) and not meter.pace.stop.is_set():
+        copied = zip(tasks, batches.copy_in_store(route, tasks), strict=True)
+        return [done or _attempt(route, task, meter) for task, done in copied]
     return [_attempt(route, task, meter) for task in tasks]
 
 

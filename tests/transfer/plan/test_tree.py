@@ -15,7 +15,9 @@ THEIRS = {"longer": b"2", "alike": b"x", "gone/extra": b"55"}
 def test_a_mirrors_plan_names_each_copy_comparison_and_deletion(world):
     source, target = world.tree("mem", OURS), world.tree("disk", THEIRS)
     transfer = transfer_of(world, source, target, compares=True, deletes=True)
-    with contextlib.closing(TreePlan(transfer, Settings(), None, Pace(), tells_skips=True)) as plan:
+    with contextlib.closing(
+        TreePlan(world.fs.host, transfer, Settings(), None, Pace(), tells_skips=True)
+    ) as plan:
         steps = [step for some in plan.steps() for step in some]
         assert list(plan.deletions.files()) == [("gone/extra", 2)]
     by_name = {step.path.removeprefix(transfer.target.prefix): step for step in steps}

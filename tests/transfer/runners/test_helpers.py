@@ -17,14 +17,14 @@ def offers(monkeypatch):
     """Have one helper start at once, and be ready for the first batch. Give its answers."""
     monkeypatch.setattr(dispatch, "HELPERS_FROM", 1)
     monkeypatch.setattr(dispatch, "INLINE_FILES", 10)
-    monkeypatch.setattr(helpers, "_core_count", lambda: 2)
+    monkeypatch.setattr("modfs.transfer.processes.spare_cores", lambda: 1)
     take = helpers.Helper.submit
 
     class Offers(list):
         before = staticmethod(lambda helper: None)
 
     def take_when_ready(helper, copies):
-        wait_until(lambda: helper._is_ready or not helper._listener.is_alive())
+        wait_until(lambda: helper.is_ready or not helper.process.listener.is_alive())
         offers.before(helper)
         offers.append(take(helper, copies))
         return offers[-1]
@@ -49,7 +49,9 @@ def test_a_helpers_copies_are_exact_and_reach_the_journal(world, offers):
 def test_what_a_dead_helper_held_is_copied_without_it(world, offers):
     def freeze_then_kill(helper):
         if len(offers) < 3:
-            helper._process.send_signal(signal.SIGSTOP if len(offers) < 2 else signal.SIGKILL)
+            helper.process._process.send_signal(
+                signal.SIGSTOP if len(offers) < 2 else signal.SIGKILL
+            )
 
     offers.before = freeze_then_kill
     source, target = world.tree("disk", FILES), world.tree("disk")

@@ -5,7 +5,9 @@ import shutil
 
 import pytest
 
-from tests.transfer.world import counts, edit_in_secret
+from modfs.transfer import processes
+from modfs.transfer.plan import unchanged
+from tests.transfer.world import counts, edit_in_secret, wait_until
 
 FILES = {"top": b"0", "d/a": b"1", "d/b.log": b"2", "d/\udcff": b"3", "d/e/c": b"4"}
 
@@ -60,6 +62,31 @@ def described(tree):
         path.relative_to(tree): (path.lstat().st_mode, path.is_symlink() and path.readlink())
         for path in tree.path.rglob("*")
     }
+
+
+@pytest.fixture
+def scout(monkeypatch):
+    """Have the helper process look at every directory before the run's own scan begins."""
+    monkeypatch.setattr(unchanged, "SCOUT_FROM", 0)
+    monkeypatch.setattr(processes, "spare_cores", lambda: 1)
+    send, answers = unchanged.UnchangedFolders.send_scout, []
+
+    def send_and_wait(self, host):
+        send(self, host)
+        if self._known.folders(0):
+            wait_until(lambda: len(self._scouted) == len(self._known.folders(0)))
+            answers.append(dict(self._scouted))
+
+    monkeypatch.setattr(unchanged.UnchangedFolders, "send_scout", send_and_wait)
+    return answers
+
+
+def test_a_helper_process_tells_the_changed_directories_from_the_others(world, trees, scout):
+    source, target = trees
+    edit_in_secret(source / "d/e/c", b"!")
+    assert counts(world.sync(source, target, delete=True, exclude="*.x")) == (1, 5, 0, 0)
+    assert {name: bool(answer) for name, answer in scout[0].items()} == {"d/": True, "d/e/": False}
+    assert target.files() == source.files()
 
 
 @pytest.mark.parametrize("side", [0, 1], ids=["source", "target"])
