@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
-
-from modfs.host.forks import no_fork
-
-if TYPE_CHECKING:
-    import sqlite3
+import marshal
+import os
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any, Generic, TypeVar
 
 MOST_HELD = 100_000
 SPOOL_CHUNK = 5_000
-_KEYS_PER_STATEMENT = 900  # Old versions of SQLite take 999 parameters.
 
 _Value = TypeVar("_Value")
 
@@ -29,122 +26,146 @@ def encoded(name: str) -> bytes:
     return name.encode("utf-8", "surrogatepass")
 
 
-def select_in(
-    database: sqlite3.Connection, statement: str, keys: Sequence[bytes], *first: object
-) -> Iterator[Any]:
-    """Run a statement that ends in `IN`, for any number of keys."""
-    for batch in batched(keys, _KEYS_PER_STATEMENT):
-        marks = ",".join("?" * len(batch))
-        with no_fork():
-            rows = database.execute(f"{statement} ({marks})", (*first, *batch)).fetchall()
-        yield from rows
-
-
 class SpillMap(Generic[_Value]):
-    """A mapping from names to anything but None, for one thread."""
+    """A mapping from names to anything but None, for one thread.
 
-    def __init__(self) -> None:
+    Past `MOST_HELD` names it needs about 30 bytes of memory for each.
+    """
+
+    def __init__(
+        self,
+        pack: Callable[[_Value], Any] = lambda value: value,
+        unpack: Callable[[Any], _Value] = lambda packed: packed,
+    ) -> None:
+        """`pack` gives a value in a form that `marshal` takes, unless it has one already."""
+        self._pack, self._unpack = pack, unpack
         self._held: dict[str, _Value] = {}
-        self._database: sqlite3.Connection | None = None
-        self._spilled = 0
+        self._log: _Log | None = None
 
     def put(self, key: str, value: _Value) -> None:
         self._held[key] = value
         if len(self._held) > MOST_HELD:
-            with no_fork():
-                self._spill()
+            self._spill()
 
     def update(self, pairs: Iterable[tuple[str, _Value]]) -> None:
         self._held.update(pairs)
         if len(self._held) > MOST_HELD:
-            with no_fork():
-                self._spill()
+            self._spill()
 
     def get(self, key: str) -> _Value | None:
         value = self._held.get(key)
-        return self._fetch([key]).get(key) if value is None and self._spilled else value
+        if value is None and self._log is not None and (packed := self._log.find(key)) is not None:
+            return self._unpack(packed)
+        return value
 
     def get_many(self, keys: Sequence[str]) -> list[_Value | None]:
-        found, held = self._fetch(keys) if self._spilled else {}, self._held
-        return [held.get(key, found.get(key)) for key in keys]
+        return list(map(self._held.get if self._log is None else self.get, keys))
 
     def take_many(self, keys: Sequence[str]) -> list[_Value | None]:
         """Give the values and forget them."""
-        found = self._fetch(keys) if self._spilled else None
-        pop = self._held.pop
-        if not found:
-            return [pop(key, None) for key in keys]
-        self._forget(list(found))
-        return [pop(key, found.pop(key, None)) for key in keys]
+        values = [self._held.pop(key, None) for key in keys]
+        if self._log is not None:
+            for index, key in enumerate(keys):
+                packed = self._log.find(key, forget=True)
+                if packed is not None and values[index] is None:
+                    values[index] = self._unpack(packed)
+        return values
 
     def items(self) -> Iterator[tuple[str, _Value]]:
         yield from self._held.items()
-        last = b""
-        while self._database is not None:
-            with no_fork():
-                query = "SELECT key FROM map WHERE key >= ? ORDER BY key LIMIT 1000"
-                keys = [key for (key,) in self._database.execute(query, (last,))]
-            if not keys:
-                return
-            found = self._fetch([key.decode("utf-8", "surrogatepass") for key in keys])
-            yield from (pair for pair in found.items() if pair[0] not in self._held)
-            last = keys[-1] + b"\0"
+        for key, packed in self._log.items() if self._log else ():
+            if key not in self._held:
+                yield key, self._unpack(packed)
 
     def drain(self, size: int = 1000) -> Iterator[list[tuple[str, _Value]]]:
         """Take everything in batches, including whatever is added meanwhile."""
-        while self._held or self._spilled:
-            if self._held:
-                count = min(size, len(self._held))
-                batch = [self._held.popitem() for _ in range(count)]
-                if self._spilled:
-                    self._forget([key for key, _ in batch])
-                yield batch
+        while True:
+            if self._log is None:
+                batch = [self._held.popitem() for _ in range(min(size, len(self._held)))]
             else:
-                assert self._database is not None
-                with no_fork():
-                    rows = self._database.execute("SELECT key FROM map LIMIT ?", (size,)).fetchall()
-                found = self._fetch([key.decode("utf-8", "surrogatepass") for (key,) in rows])
-                self._forget(list(found))
-                yield list(found.items())
+                self._spill()
+                batch = [(key, self._unpack(packed)) for key, packed in self._log.take_next(size)]
+            if not batch:
+                return
+            yield batch
 
     def close(self) -> None:
-        self._held = {}
-        self._spilled = 0
-        if self._database is not None:
-            with no_fork():
-                self._database.close()
-            self._database = None
+        log, self._log, self._held = self._log, None, {}
+        if log is not None:
+            log.close()
 
     def _spill(self) -> None:
-        import pickle
-        import sqlite3
-
-        if self._database is None:
-            # The empty name asks for a temporary file, which is unlinked at once.
-            self._database = sqlite3.connect("")
-            self._database.executescript(
-                "PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000;"
-                "CREATE TABLE map (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID"
-            )
+        self._log = self._log or _Log()
         held, self._held = self._held, {}
-        rows = ((encoded(key), pickle.dumps(held[key])) for key in sorted(held))
-        self._database.executemany("INSERT OR REPLACE INTO map VALUES (?, ?)", rows)
-        (self._spilled,) = self._database.execute("SELECT count(*) FROM map").fetchone()
+        for keys in batched(held, 5000):
+            self._log.add([(key, self._pack(held[key])) for key in keys])
 
-    def _fetch(self, keys: Sequence[str]) -> dict[str, _Value]:
-        import pickle
 
-        assert self._database is not None
-        statement = "SELECT key, value FROM map WHERE key IN"
-        rows = select_in(self._database, statement, [encoded(key) for key in keys])
-        return {key.decode("utf-8", "surrogatepass"): pickle.loads(value) for key, value in rows}
+class _Log:
+    """Records in a file, with an open-addressed table of their numbers.
 
-    def _forget(self, keys: Sequence[str]) -> None:
-        assert self._database is not None
-        rows = ((encoded(key),) for key in keys)
-        with no_fork():
-            statement = "DELETE FROM map WHERE key = ?"
-            self._spilled -= self._database.executemany(statement, rows).rowcount
+    SQLite would take three times as long, which doubled the time for each file of a large tree.
+    """
+
+    def __init__(self) -> None:
+        import tempfile
+
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._offsets = array("q", [0])
+        self._hashes = array("q")
+        self._is_live = bytearray()
+        self._table = array("i", [-1])
+        self._first_live = 0
+
+    def close(self) -> None:
+        self._file.close()
+
+    def add(self, pairs: Sequence[tuple[str, Any]]) -> None:
+        first = len(self._hashes)
+        for key, _ in pairs:
+            self.find(key, forget=True)
+        records = list(map(marshal.dumps, pairs))
+        self._file.write(b"".join(records))
+        self._file.flush()
+        self._offsets.extend(itertools.accumulate(map(len, records), initial=self._offsets.pop()))
+        self._hashes.extend([hash(key) for key, _ in pairs])
+        self._is_live += b"\1" * len(pairs)
+        if 2 * len(self._hashes) > len(self._table):
+            self._table, first = array("i", [-1]) * (2 << len(self._hashes).bit_length()), 0
+        table, mask = self._table, len(self._table) - 1
+        for number in range(first, len(self._hashes)):
+            slot = self._hashes[number] & mask
+            while table[slot] >= 0:
+                slot = slot + 1 & mask
+            table[slot] = number
+
+    def find(self, key: str, *, forget: bool = False) -> Any:
+        table, hashed = self._table, hash(key)
+        mask = len(table) - 1
+        slot = hashed & mask
+        while (number := table[slot]) >= 0:
+            if self._hashes[number] == hashed and self._is_live[number]:
+                found, packed = self._read(number)
+                if found == key:
+                    self._is_live[number] = not forget
+                    return packed
+            slot = slot + 1 & mask
+        return None
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        return (self._read(number) for number, is_live in enumerate(self._is_live) if is_live)
+
+    def take_next(self, count: int) -> list[tuple[str, Any]]:
+        taken: list[tuple[str, Any]] = []
+        while len(taken) < count and (number := self._is_live.find(1, self._first_live)) >= 0:
+            self._is_live[number], self._first_live = False, number + 1
+            taken.append(self._read(number))
+        return taken
+
+    def _read(self, number: int) -> tuple[str, Any]:
+        start, end = self._offsets[number], self._offsets[number + 1]
+        pair: tuple[str, Any] = marshal.loads(os.pread(self._file.fileno(), end - start, start))
+        return pair
 
 
 class Spool(Generic[_Value]):

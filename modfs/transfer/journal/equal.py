@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from modfs.host.mount import Mount
 from modfs.plugin import Entry
-from modfs.storage.spill import encoded, select_in
+from modfs.storage.spill import batched, encoded
 from modfs.transfer.journal.database import Connection, Journal, forgiving
 from modfs.transfer.journal.folders import MOST_FOLDERS, FolderSums
 from modfs.transfer.model import Place
@@ -15,6 +15,7 @@ from modfs.transfer.route import Transfer
 from modfs.transfer.versions import lacks_attributes
 
 Verdict = Literal["unchanged", "same content", "unknown"]
+_KEYS_PER_STATEMENT = 900  # Old versions of SQLite take 999 parameters.
 _LATEST_NS = 2**63 - 1  # SQLite's integers end in the year 2262.
 
 
@@ -193,8 +194,12 @@ class EqualFiles:
         return (second, first) if self._is_swapped else (first, second)
 
     def _column(self, database: Connection, column: str, keys: list[bytes]) -> list[Any]:
-        query = f"SELECT name, {column} FROM equal WHERE pair = ? AND name IN"
-        return list(map(dict(select_in(database, query, keys, self._pair)).get, keys))
+        found: dict[bytes, Any] = {}
+        for batch in batched(keys, _KEYS_PER_STATEMENT):
+            marks = ",".join("?" * len(batch))
+            query = f"SELECT name, {column} FROM equal WHERE pair = ? AND name IN ({marks})"
+            found.update(database.execute(query, (self._pair, *batch)))
+        return list(map(found.get, keys))
 
 
 def _lasting(mount: Mount, place: Place) -> Place:

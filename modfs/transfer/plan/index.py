@@ -9,6 +9,7 @@ from modfs.errors import marks
 from modfs.host.location import Location
 from modfs.plugin import Entry
 from modfs.storage.crawl import Crawl, Shortcut
+from modfs.storage.packing import pack_entry, unpack_entry
 from modfs.storage.spill import SpillMap, Spool
 from modfs.toolkit.paths import folded, is_temporary, parent_prefix
 from modfs.transfer.control import Pace
@@ -32,7 +33,7 @@ class TargetIndex:
         self.prefix = target.prefix
         self.is_flat = self._mount.is_flat
         self.may_fold = self._mount.filesystem.folds_names(self.prefix)
-        self.entries: SpillMap[Entry] = SpillMap()
+        self.entries: SpillMap[Entry] = SpillMap(pack_entry, unpack_entry)
         """By name. A link counts as a file, whatever it leads to."""
         self.file_count = 0
         self.temporaries: Spool[Entry] = Spool()

@@ -58,7 +58,7 @@ class Planner:
         self._index = index
         self._links = links
         self._known = known
-        self._folders: SpillMap[Folder] = SpillMap()
+        self._folders: SpillMap[Folder] = SpillMap(_pickled, _unpickled)
         self._folders.put("", Folder("new" if root is None else "present", root))
         self._names = Names(index, is_from_flat=route.source.is_flat)
         self._postponed: Spool[Listing] = Spool(chunk=20)
@@ -325,3 +325,16 @@ class Planner:
 def _with_directory_versions(name: str, own: Entry, old: Entry) -> tuple[str, Entry, Entry]:
     ours, theirs = (it._replace(version=directory_version(it)) for it in (own, old))
     return name, ours, theirs
+
+
+def _pickled(folder: Folder) -> bytes:
+    import pickle
+
+    return pickle.dumps(folder)
+
+
+def _unpickled(packed: bytes) -> Folder:
+    import pickle
+
+    folder: Folder = pickle.loads(packed)
+    return folder
