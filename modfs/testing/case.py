@@ -6,14 +6,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from modfs.testing.expect import NotApplicableError
 from modfs.testing.sandbox import Sandbox
 from modfs.testing.workspace import Route, Workspace
 
 _Check = TypeVar("_Check", bound=Callable[..., None])
-
-
-class NotApplicableError(Exception):
-    """The case asks about something that the plugin does not offer."""
 
 
 class Case(NamedTuple):

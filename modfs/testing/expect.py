@@ -13,6 +13,10 @@ _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 100
 
 
+class NotApplicableError(Exception):
+    """The case asks about something that the plugin does not offer."""
+
+
 def expect(condition: object, complaint: str) -> None:
     if not condition:
         raise AssertionError(complaint)
@@ -50,6 +54,8 @@ def expect_error(errors: Errors, what: str, code: int | None = None) -> Iterator
     except kinds as error:
         if code is not None:
             expect_equal(getattr(error, "errno", None), code, f"errno of {what}")
+    except NotApplicableError:
+        raise
     except Exception as error:
         raise AssertionError(f"{what} must raise {wanted}, not {error!r}") from error
     else:

@@ -9,8 +9,9 @@ from modfs.errors import InvalidURIError, UnsupportedOperationError
 from modfs.filesystem import ModularFileSystem
 from modfs.host.uri import URILike
 from modfs.redaction import redact
-from modfs.testing.case import Case, NotApplicableError, run_case
+from modfs.testing.case import Case, run_case
 from modfs.testing.cases import CASES
+from modfs.testing.expect import NotApplicableError
 from modfs.testing.store import Store
 from modfs.testing.workspace import ROUTES, Route, Workspace
 

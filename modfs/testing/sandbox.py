@@ -54,7 +54,7 @@ class Sandbox:
 
     def has(self, need: str) -> bool:
         if need in FEATURES:
-            return need in self.mount.features
+            return need in self.mount.features & self.workspace.features
         support = self.mount.support[need.removeprefix("native:")]
         return support == "native" if need.startswith("native:") else support != "missing"
 

@@ -8,8 +8,9 @@ import pytest
 
 from modfs.filesystem import ModularFileSystem
 from modfs.testing import reporting
-from modfs.testing.case import Case, NotApplicableError, run_case
+from modfs.testing.case import Case, run_case
 from modfs.testing.cases import CASES
+from modfs.testing.expect import NotApplicableError
 from modfs.testing.store import Store
 from modfs.testing.workspace import ROUTES, Route, Workspace
 

@@ -53,6 +53,7 @@ class Workspace:
             self.is_seeded = bool(self.store.seed) and root.mount.support["write"] == "missing"
             if not self.is_seeded:
                 self._create(root)
+            self.features = self.client("native").capabilities(self.uri(self.name)).features
             self._cleanup = self._cleanup.pop_all()
         return self
 
@@ -96,7 +97,12 @@ class Workspace:
         if "real_directories" in mount.features:
             self._create_directory(root)
         if mount.support["makedirs"] != "missing":
-            fs.makedirs(scratch, exist_ok=False)
+            try:
+                fs.makedirs(scratch, exist_ok=False)
+            except OSError as error:
+                # A store of keys needs no marker for the folder, and may be unable to hold one.
+                if error.errno != errno.EINVAL or "real_directories" in mount.features:
+                    raise
         if "missing" not in (mount.support["delete"], mount.support["list_tree"]):
             self._cleanup.callback(self._remove, scratch)
 

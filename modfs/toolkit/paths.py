@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Iterator
 
-from modfs.plugin import temporary_owner
+from modfs.plugin import os_error, temporary_owner
 
 
 def as_prefix(path: str) -> str:
@@ -32,6 +33,12 @@ def lineage(path: str) -> Iterator[str]:
 def is_temporary(path: str) -> bool:
     """Say whether a path ends in a name made by `temporary_name`."""
     return path.endswith(".tmp") and temporary_owner(path.rpartition("/")[2]) is not None
+
+
+def refuse_respelling(greeting: str, path: str) -> None:
+    """rclone lists a control character as its picture, once its cache has forgotten the name."""
+    if any(c < " " or c == "\x7f" for c in path) and "rclone" in greeting.lower():
+        raise os_error(errno.EINVAL, "This server cannot hold a name with a control character")
 
 
 def folded(name: str) -> str:

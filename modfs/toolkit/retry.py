@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
-from modfs.plugin import marks, os_error
+from modfs.plugin import Entry, marks, os_error
 
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 5.0
@@ -79,6 +79,13 @@ def sleep(seconds: float) -> None:
         time.sleep(_GLANCE_SECONDS)
     time.sleep(seconds % _GLANCE_SECONDS)
     check_cancelled()
+
+
+def outwait_second(entry: Entry) -> None:
+    """Within the second of its last change, a file can be replaced without a sign."""
+    left = (entry.mtime_ns or 0) / 10**9 + 1.05 - time.time()
+    if 0 < left < 2:
+        sleep(left)
 
 
 def repeat(call: Callable[[], _T]) -> _T:

@@ -80,6 +80,8 @@ class MakeDirectory(NamedTuple):
     path: str
     old: Entry | None = None
     """The directory that is there already, and may need the source's mode."""
+    only_for_mode: bool = False
+    """What it holds will imply it, so its marker only serves to keep a private mode."""
 
 
 class Unlock(NamedTuple):

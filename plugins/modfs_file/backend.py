@@ -34,6 +34,18 @@ from modfs_file import (
 )
 from modfs_file.spelling import file_of, for_system, from_system
 
+_LACKING_ON_VIEWS = frozenset(
+    {
+        "append_in_place",
+        "atomic_rename",
+        "atomic_write",
+        "conditional_write",
+        "keeps_attributes",
+        "pinned_read",
+    }
+)
+"""Behind such a mount a file is replaced whole, has no mode, and is renamed by a copy."""
+
 
 class FileBackend(WriterOperations, Backend):
     """Files on this machine."""
@@ -85,6 +97,9 @@ class FileBackend(WriterOperations, Backend):
 
     def is_cached_view(self, prefix: str) -> bool:
         return mounts.is_view(file_of(prefix))
+
+    def unmet_features(self, path: str) -> frozenset[str]:
+        return _LACKING_ON_VIEWS if mounts.is_view(file_of(path)) else frozenset()
 
     def is_being_written(self, path: str) -> bool | None:
         return leases.is_being_written(file_of(path))

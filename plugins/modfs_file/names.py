@@ -9,8 +9,8 @@ import os
 from collections.abc import Callable
 from stat import S_ISDIR
 
-from modfs.plugin import DeclinedError, os_error, temporary_name
-from modfs_file.mounts import kind_of, nearest_directory
+from modfs.plugin import DeclinedError, UnsupportedOperationError, os_error, temporary_name
+from modfs_file.mounts import is_view, kind_of, nearest_directory
 from modfs_file.targets import look
 
 
@@ -66,7 +66,12 @@ def read_link(file: str) -> str | None:
 
 
 def make_link(file: str, text: str) -> None:
-    _create_or_replace(file, lambda name: os.symlink(text, name))
+    try:
+        _create_or_replace(file, lambda name: os.symlink(text, name))
+    except OSError as error:
+        if error.errno in (errno.EIO, errno.ENOSYS) and is_view(os.path.dirname(file)):
+            raise UnsupportedOperationError("This mount takes no symbolic links") from error
+        raise
 
 
 def make_hard_link(source: str, target: str) -> None:

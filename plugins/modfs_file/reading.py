@@ -12,6 +12,7 @@ from modfs.plugin import UNKNOWN_SIZE, Entry, Reader, SourceChangedError, os_err
 from modfs_file.descriptors import CHUNK_SIZE, open_to_read, read_range
 from modfs_file.entries import describe, is_in_tick, wait_out_tick
 from modfs_file.spelling import file_of
+from modfs_file.targets import look
 
 
 class Version:
@@ -28,7 +29,11 @@ class Version:
 
     def read(self, offset: int, length: int) -> bytes:
         if self.snapshot is None:
-            data = read_range(self.descriptor, offset, length)
+            try:
+                data = read_range(self.descriptor, offset, length)
+            except OSError:
+                self._check_name()
+                raise
         else:
             data = self.snapshot[offset : offset + length]
         self._check(offset, length, len(data))
@@ -39,7 +44,11 @@ class Version:
             return _fill(buffer, self.read(offset, len(buffer)))
         done = 0
         while done < len(buffer):
-            count = os.preadv(self.descriptor, [buffer[done : done + 2**30]], offset + done)
+            try:
+                count = os.preadv(self.descriptor, [buffer[done : done + 2**30]], offset + done)
+            except OSError:
+                self._check_name()
+                raise
             if not count:
                 break
             done += count
@@ -66,6 +75,12 @@ class Version:
             raise SourceChangedError
         self._status = now
         self._moved = moved
+
+    def _check_name(self) -> None:
+        """On a mount, the bytes of a file that was replaced are gone."""
+        then, now = self._status, look(self._file)
+        if now is None or (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+            raise SourceChangedError
 
     def _has_its_name(self) -> bool:
         try:

@@ -162,6 +162,10 @@ class StagedFile(Draft):
     def release(self) -> None:
         self._release_earlier()
         name, self.name = self.name, None
+        if self.on_view and name is not None and self.descriptor is not None and not self._size:
+            # A mount stores an empty file only some time after `close`, which undoes a removal.
+            with contextlib.suppress(OSError):
+                os.write(self.descriptor, b"\0")
         with contextlib.suppress(OSError):  # Of a published file, `_finish_writing` has told.
             self._close()
         if name is not None:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 from typing import NamedTuple, TypeVar
 
-from modfs.plugin import SourceChangedError, WriteOptions, os_error
+from modfs.plugin import SourceChangedError, UnsupportedOperationError, WriteOptions, os_error
 from modfs_file.entries import is_generated, version_of
+from modfs_file.mounts import is_view
 from modfs_file.spelling import file_of
 
 _MOST_LINKS = 40  # As Linux.
@@ -85,6 +86,8 @@ def claim(path: str, options: WriteOptions) -> Target:
     """Resolve `path`, and fail now if the write is bound to be refused."""
     target = resolve(path, options.follow_link and not options.exclusive)
     status = target.status
+    if options.if_version is not None and is_view(target.file):
+        raise UnsupportedOperationError("This mount cannot check a version and write in one step")
     if status is None:
         if target.file.endswith("/"):
             raise os_error(errno.EISDIR)

@@ -14,7 +14,6 @@ import re
 import shutil
 import ssl
 import tempfile
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -114,7 +113,7 @@ class FtpBackend(Backend):
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         if length < reader.entry.size and reader.handle.unique is None:
-            _outwait_second(reader.entry)
+            retry.outwait_second(reader.entry)
         try:
             data = self._retrieve(reader.entry, offset, length)
         except (FileNotFoundError, IsADirectoryError, RefusedError):
@@ -288,13 +287,6 @@ class FtpBackend(Backend):
             with contextlib.suppress(*complaints):
                 ftp.voidresp()
         return data
-
-
-def _outwait_second(entry: Entry) -> None:
-    """Within the second of its last change, a file can be replaced without a sign."""
-    left = (entry.mtime_ns or 0) / 10**9 + 1.05 - time.time()
-    if 0 < left < 2:
-        retry.sleep(left)
 
 
 def _absolute(path: str) -> str:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from modfs.plugin import marks, os_error, retryable
 from modfs.toolkit.failures import CONNECT_SECONDS, connection_error
+from modfs.toolkit.paths import refuse_respelling
 
 _FAILURES = (ftplib.Error, EOFError, ConnectionError, TimeoutError, ssl.SSLError, UnicodeError)
 
@@ -75,6 +76,7 @@ class Session:
         With `vague`, the reason that a refusal gives is not to be believed.
         """
         ftp = self._ftp = self._ftp or self._connect()
+        refuse_respelling(ftp.welcome or "", subject)
         try:
             yield ftp
         except ftplib.error_perm as error:

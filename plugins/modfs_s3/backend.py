@@ -108,11 +108,15 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
 
     def unmet_features(self, path: str) -> frozenset[str]:
         try:
-            return frozenset() if honours_conditions(self._bucket, path) else _CONDITIONS
+            unmet = frozenset() if honours_conditions(self._bucket, path) else _CONDITIONS
         except OSError as error:
             if marks(error).passing:
                 raise
-            return _CONDITIONS  # What cannot be tried is not promised.
+            unmet = _CONDITIONS  # What cannot be tried is not promised.
+        traits = self._bucket.traits
+        if traits.is_rclone or traits.is_seaweedfs:
+            unmet |= {"sorted_pages", "verified_write"}
+        return unmet | {"atomic_write"} if traits.is_rclone else unmet
 
     def locate(self, path: str) -> tuple[str, str]:
         return self._store, f"{self.authority}/{path}"

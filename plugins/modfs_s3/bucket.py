@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, cast
 
 from modfs.plugin import marks, os_error
 from modfs.toolkit.curl import Response
+from modfs.toolkit.paths import refuse_respelling
 from modfs_s3.addressing import is_aws, is_directory_bucket, is_ordinary
 from modfs_s3.errors import explain, is_error_document, refusal_in
 from modfs_s3.headers import OptionHeaders
@@ -128,8 +129,16 @@ class Bucket:
     def check_new_name(self, key: str) -> None:
         """Refuse a key that S3 cannot hold, or that this store would alter."""
         check_key(key)
+        if not self.on_aws and not key.isprintable():
+            refuse_respelling(self.server(), key)
         if not self.on_aws and is_odd(key):
             self._names.check_new(key)
+
+    def server(self) -> str:
+        """Give the store's name for itself, at the cost of a request if it has had none."""
+        if not self._answered:
+            self._exchange(self._probe())
+        return self.traits.server or ""
 
     def is_opaque(self, headers: Mapping[str, str]) -> bool:
         """Say whether a write with these headers is known to get an ETag that is no MD5."""
@@ -171,14 +180,12 @@ class Bucket:
                 marks(error).retryable = self._answered
             raise
         self._answered = True
-        self.traits.server = response.headers.get("server", "").lower()
+        self.traits.note_server(response.headers)
         return response
 
     def _keeps_paths(self) -> bool:
-        """SeaweedFS and rclone, which calls itself Amazon's, can take `a/` for the file `a`."""
-        if not self._answered:
-            self._exchange(self._probe())
-        return (self.traits.server or "").startswith(("amazons3", "seaweedfs"))
+        """These, and others that call themselves Amazon's, can take `a/` for the file `a`."""
+        return self.server().startswith(("amazons3", "rclone", "seaweedfs"))
 
     def _probe(self) -> Request:
         return Request("HeadObject", ".modfs", self.headers.reading)

@@ -79,7 +79,8 @@ def parse_parts(body: bytes) -> tuple[set[tuple[str, str, str | None]], str | No
         (required(item, "PartNumber"), required(item, "Size"), version_of(item.findtext("ETag")))
         for item in root.findall("Part")
     }
-    return parts, _next_page(root, "NextPartNumberMarker")
+    following = _next_page(root, "NextPartNumberMarker")
+    return parts, None if following == "0" and root.find("IsTruncated") is None else following
 
 
 def parse_refused_keys(body: bytes) -> dict[str, Refusal]:

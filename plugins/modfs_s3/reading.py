@@ -42,6 +42,20 @@ class Reading:
         return entry_from(path, headers, size_from(headers))
 
     def list_page(self, prefix: str, recursive: bool, cursor: str | None, limit: int) -> Page:
+        page = self._page(prefix, recursive, cursor, limit)
+        if not self._bucket.traits.is_rclone or limit < _MAX_PAGE:
+            return page
+        # rclone's pages go by time, and repeat directories. Only all of them together make sense.
+        entries, cursors = {entry.path: entry for entry in page.entries}, set()
+        while page.cursor is not None:
+            if page.cursor in cursors:
+                raise malformed("the listing does not advance")
+            cursors.add(page.cursor)
+            page = self._page(prefix, recursive, page.cursor, limit)
+            entries.update((entry.path, entry) for entry in page.entries)
+        return Page([entries[path] for path in sorted(entries)])
+
+    def _page(self, prefix: str, recursive: bool, cursor: str | None, limit: int) -> Page:
         if len(prefix.encode(errors="replace")) > MAX_KEY_BYTES:
             return Page(())
         if prefix:
@@ -132,12 +146,20 @@ class Reading:
 
     def read_file(self, path: str) -> tuple[Entry, bytes]:
         _, headers, body, _ = self._bucket.fetch("GetObject", path)
+        if self._may_be_a_directory(body):
+            self._bucket.head(path)
         return entry_from(path, headers, len(body)), body
+
+    def _may_be_a_directory(self, body: bytes) -> bool:
+        """SeaweedFS sends one as an empty file, and owns up only to a HEAD."""
+        return not body and self._bucket.traits.is_seaweedfs
 
     def read_files(self, paths: Sequence[str]) -> list[tuple[Entry, bytes] | None]:
         requests = [unless_refused(self._bucket.fetch_request, path) for path in paths]
         return [
-            reply and (entry_from(path, reply.headers, len(reply.body)), reply.body)
+            (entry_from(path, reply.headers, len(reply.body)), reply.body)
+            if reply and not self._may_be_a_directory(reply.body)
+            else None
             for path, reply in zip(paths, self._bucket.send_together(requests), strict=True)
         ]
 
@@ -173,7 +195,8 @@ class Reading:
             raise malformed("the ETag is missing")
         if entry.version is not None and version != entry.version:
             raise SourceChangedError
-        if response.status == 206:
+        # rclone answers a range with 200.
+        if response.status == 206 or "content-range" in response.headers:
             sent, _, total = response.headers.get("content-range", "").partition("/")
             if total.isdecimal() and int(total) != entry.size:
                 raise SourceChangedError

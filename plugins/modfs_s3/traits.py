@@ -30,6 +30,21 @@ class Traits:
     def is_minio(self) -> bool:
         return "minio" in (self.server or "")
 
+    @property
+    def is_rclone(self) -> bool:
+        return self.server == "rclone"
+
+    @property
+    def is_seaweedfs(self) -> bool:
+        return (self.server or "").startswith("seaweedfs")
+
+    def note_server(self, headers: Mapping[str, str]) -> None:
+        """rclone calls itself Amazon's, and gives itself away by the headers that it allows."""
+        if "x-amz-meta-filename" in headers.get("access-control-allow-headers", ""):
+            self.server = "rclone"
+        else:
+            self.server = headers.get("server", "").lower()
+
     def note_etag(self, headers: Mapping[str, str], md5: str | None) -> None:
         """Learn from the reply to a write. A bucket's default encryption shows only there."""
         if has_opaque_etag(headers):

@@ -212,7 +212,8 @@ def published(bucket: Bucket, path: str, size: int, etag: str | None, crc32: int
 
 def copy_source_headers(bucket: Bucket, origin: Origin) -> dict[str, str]:
     entry = origin.entry
-    if entry.version is None or origin.authority.startswith("arn:"):
+    # rclone would copy a later version too.
+    if entry.version is None or origin.authority.startswith("arn:") or bucket.traits.is_rclone:
         raise DeclinedError
     bucket.neighbour(origin.authority).check_name(entry.path)
     return {

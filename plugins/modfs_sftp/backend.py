@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import importlib.util
 import weakref
 from collections.abc import Iterator, Sequence
@@ -22,7 +23,9 @@ from modfs.plugin import (
     Secret,
     Upload,
     WriteOptions,
+    os_error,
 )
+from modfs.toolkit.retry import outwait_second
 from modfs.toolkit.staging import Writer, WriterOperations, write_whole
 from modfs_sftp import durability, entries, names, uploads, writers
 from modfs_sftp.addresses import parse_authority
@@ -41,6 +44,13 @@ _NEEDED_EXTENSIONS = {
 }
 _ON_BUCKETS = ("rclone", "AWS_SFTP")
 """How servers greet that have no hard links, and no files that can be opened a second time."""
+_LACKING_ON_BUCKETS = {
+    "append_in_place",
+    "atomic_rename",
+    "atomic_write",
+    "exclusive_write",
+    "pinned_read",
+}
 
 
 class SftpBackend(WriterOperations, Backend):
@@ -99,8 +109,9 @@ class SftpBackend(WriterOperations, Backend):
             for feature, extension in _NEEDED_EXTENSIONS.items()
             if extension not in session.extensions
         }
-        if session.software.startswith(_ON_BUCKETS):
-            self.features -= {"append_in_place", "exclusive_write", "pinned_read"}
+        self._on_bucket = session.software.startswith(_ON_BUCKETS)
+        if self._on_bucket:
+            self.features -= _LACKING_ON_BUCKETS
 
     def stat(self, path: str) -> Entry:
         return entries.stat(self._server.session(), path)
@@ -113,6 +124,10 @@ class SftpBackend(WriterOperations, Backend):
 
     def folds_names(self, prefix: str) -> bool:
         return entries.folds_names(self._server.session(), prefix)
+
+    def unmet_features(self, path: str) -> frozenset[str]:
+        """Such a server keeps a time, and ignores a mode."""
+        return frozenset({"keeps_attributes"} if self._on_bucket else ())
 
     def read_file(self, path: str) -> tuple[Entry, bytes]:
         with contextlib.closing(OpenFile(self._server, path)) as file:
@@ -129,6 +144,8 @@ class SftpBackend(WriterOperations, Backend):
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         file: OpenFile = reader.handle
+        if self._on_bucket and length < reader.entry.size:  # Each seek opens the name anew.
+            outwait_second(reader.entry)
         return file.read(offset, length)
 
     def close_reader(self, reader: Reader) -> None:
@@ -163,7 +180,10 @@ class SftpBackend(WriterOperations, Backend):
         names.delete(self._server.session(), "/" + path)
 
     def mkdir(self, path: str) -> None:
-        names.mkdir(self._server.session(), "/" + path)
+        session = self._server.session()
+        if self._on_bucket and session.look("/" + path):  # The server would call it a success.
+            raise os_error(errno.EEXIST)
+        names.mkdir(session, "/" + path)
 
     def rmdir(self, path: str) -> None:
         names.rmdir(self._server.session(), "/" + path)

@@ -7,6 +7,7 @@ import errno
 from collections.abc import Iterator
 
 from modfs.plugin import os_error
+from modfs.toolkit.paths import refuse_respelling
 from modfs_sftp.protocol import STATVFS, Message, RefusedError, name
 from modfs_sftp.session import Session
 
@@ -27,6 +28,7 @@ def ancestors(file: str) -> Iterator[str]:
 @contextlib.contextmanager
 def explained(session: Session, file: str) -> Iterator[None]:
     """Sharpen the errors that any request about `file` can meet."""
+    refuse_respelling(session.software, file)
     try:
         yield
     except FileNotFoundError:
@@ -47,19 +49,25 @@ def no_home_shorthand(session: Session, code: int) -> OSError:
     return os_error(code, f"Paths are absolute and ~ is not expanded. The home folder is {home!r}")
 
 
-def _why_absent(session: Session, file: str) -> OSError:
+def _is_below_a_file(session: Session, file: str) -> bool:
     requests = [session.send(Message.STAT, name(above)) for above in ancestors(file)]
     for request in requests:
         if reply := request.attempt():
-            if not reply.status().is_dir:
-                return os_error(errno.ENOTDIR)
-            break
+            return not reply.status().is_dir
+    return False
+
+
+def _why_absent(session: Session, file: str) -> OSError:
+    if _is_below_a_file(session, file):
+        return os_error(errno.ENOTDIR)
     if f"{file}/".startswith("/~/") and session.look("/~") is None:
         return no_home_shorthand(session, errno.ENOENT)
     return os_error(errno.ENOENT)
 
 
 def _why_refused(session: Session, file: str, error: RefusedError) -> OSError:
+    if _is_below_a_file(session, file):
+        return os_error(errno.ENOTDIR)
     if STATVFS in session.extensions and (
         disk := session.send(STATVFS, name(parent(file))).attempt()
     ):

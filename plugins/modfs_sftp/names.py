@@ -35,12 +35,11 @@ def mkdir(session: Session, directory: str) -> None:
 
 def rmdir(session: Session, directory: str) -> None:
     with unrepeatable(), explained(session, directory + "/."):
+        # Some servers would remove a file too.
+        if (status := session.look(directory)) and not status.is_dir:
+            raise os_error(errno.ENOTDIR)
         try:
             session.call(Message.RMDIR, name(directory))
-        except FileNotFoundError:
-            if session.look(directory):
-                raise os_error(errno.ENOTDIR) from None
-            raise
         except RefusedError:
             _refuse_if_filled(session, directory)
             raise
@@ -60,6 +59,9 @@ def rename(session: Session, source: str, target: str) -> None:
     with unrepeatable():
         with explained(session, source):
             moved = session.call(Message.LSTAT, name(source)).status()
+        # A server on top of an object store would move the files one by one.
+        if moved.is_dir and target.startswith(source + "/"):
+            raise os_error(errno.EINVAL, "A directory cannot move into itself")
         with explained(session, target):
             replaced = session.look(target)
             if replaced and moved.is_dir != replaced.is_dir:
@@ -113,7 +115,10 @@ def make_link(session: Session, file: str, text: str) -> None:
         if (status := session.look(file)) and status.is_dir:
             raise os_error(errno.EISDIR)
         # OpenSSH takes these two in the reverse of the draft's order, and other servers follow it.
-        session.call(Message.SYMLINK, name(text), name(staged))
+        try:
+            session.call(Message.SYMLINK, name(text), name(staged))
+        except UnsupportedOperationError:
+            raise UnsupportedOperationError("This server takes no symbolic links") from None
         try:
             replace(session, staged, file)
         except BaseException:

@@ -16,7 +16,7 @@ from modfs.plugin import (
 )
 from modfs_sftp.diagnosis import explained
 from modfs_sftp.entries import describe, stat
-from modfs_sftp.protocol import NO_HANDLE, READ, Message, Status, uint32, uint64
+from modfs_sftp.protocol import NO_HANDLE, READ, Message, RefusedError, Status, uint32, uint64
 from modfs_sftp.session import Request, Server, Session
 
 REQUESTS_IN_FLIGHT = 64
@@ -77,7 +77,12 @@ class OpenFile:
 
     def read(self, offset: int, length: int) -> bytes:
         session, handle = self.current()
-        data = read_range(session, handle, offset, length)
+        try:
+            data = read_range(session, handle, offset, length)
+        except RefusedError:
+            if self.status.size != UNKNOWN_SIZE:
+                self.check_unchanged(session, handle)
+            raise
         if self.status.size != UNKNOWN_SIZE:
             self.check_unchanged(session, handle)
             if len(data) < length:

@@ -198,6 +198,7 @@ class Machine(RuleBasedStateMachine):
 
 
 @only("disk", "mem", "minio", "five")
+@pytest.mark.slow
 def test_any_sequence_of_calls_agrees_with_the_model(open_store, store_name):
     run_state_machine_as_test(
         lambda: Machine(open_store(store_name).new_place()),

@@ -1,6 +1,7 @@
 """FTP servers on loopback, serving a folder that the test can also reach directly."""
 
 import contextlib
+import getpass
 import logging
 import os
 import tempfile
@@ -91,6 +92,7 @@ def running_vsftpd(root, *, upload_only=False):
         "listen_address": "127.0.0.1",
         "listen_port": port,
         "anonymous_enable": "YES",
+        "ftp_username": getpass.getuser(),
         "anon_root": root,
         "anon_umask": "022",
         "write_enable": "YES",

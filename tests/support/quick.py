@@ -24,7 +24,8 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
-    is_slow = item.get_closest_marker("slow") or "modfs_workspace" in item.fixturenames
+    marks = {mark.name for mark in item.iter_markers()}
+    is_slow = marks & {"slow", "hypothesis"} or "modfs_workspace" in item.fixturenames
     if is_slow and item.config.getoption("quick"):
         pytest.skip(LEFT_OUT)
 

@@ -9,9 +9,9 @@ import zlib
 
 from modfs.errors import SourceChangedError, UnsupportedOperationError
 from modfs.plugin import Attributes, WriteOptions
-from modfs.testing.case import Group, NotApplicableError
+from modfs.testing.case import Group
 from modfs.testing.content import NEW, OLD, breaking_source, noise
-from modfs.testing.expect import expect, expect_equal, expect_error
+from modfs.testing.expect import NotApplicableError, expect, expect_equal, expect_error
 from modfs.testing.sandbox import Sandbox, Tree
 
 cases = Group("guarantees")

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from modfs.errors import SourceChangedError
 from modfs.plugin import DeclinedError, Origin, WriteOptions
-from modfs.testing.case import Group, NotApplicableError
+from modfs.testing.case import Group
 from modfs.testing.cases.guarantees import ATTRIBUTES, expect_attributes
 from modfs.testing.content import NEW, OLD, noise
-from modfs.testing.expect import expect, expect_equal, expect_error
+from modfs.testing.expect import NotApplicableError, expect, expect_equal, expect_error
 from modfs.testing.sandbox import Sandbox, Tree
 
 cases = Group("moving")

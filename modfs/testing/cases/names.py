@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 from modfs.errors import InvalidURIError
-from modfs.testing.case import Group, NotApplicableError
+from modfs.testing.case import Group
 from modfs.testing.content import NEW, OLD
-from modfs.testing.expect import expect, expect_equal, expect_error, expect_names
+from modfs.testing.expect import (
+    NotApplicableError,
+    expect,
+    expect_equal,
+    expect_error,
+    expect_names,
+)
 from modfs.testing.sandbox import Sandbox
 from modfs.testing.store import ODD_NAMES
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 
 from modfs.errors import SourceChangedError
 from modfs.plugin import DeclinedError, Origin, Part, Upload, WriteOptions
-from modfs.testing.case import Group, NotApplicableError
+from modfs.testing.case import Group
 from modfs.testing.cases.guarantees import ATTRIBUTES, expect_attributes, expect_checksums
 from modfs.testing.content import NEW, OLD, noise
-from modfs.testing.expect import expect_equal, expect_error
+from modfs.testing.expect import NotApplicableError, expect_equal, expect_error
 from modfs.testing.sandbox import Sandbox
 
 cases = Group("parts")
@@ -63,7 +63,10 @@ def aborting_a_large_write_changes_nothing(box: Sandbox) -> None:
 @contextmanager
 def _uploading(box: Sandbox, options: WriteOptions) -> Iterator[Upload]:
     table, path = box.mount.writable, box.path("file")
-    upload = Upload(path, table.begin_upload(path, options), options)
+    try:
+        upload = Upload(path, table.begin_upload(path, options), options)
+    except DeclinedError:
+        raise NotApplicableError("the store takes bytes only in order") from None
     try:
         yield upload
     except BaseException:

@@ -6,9 +6,9 @@ import io
 
 from modfs.errors import SourceChangedError
 from modfs.plugin import UNKNOWN_SIZE
-from modfs.testing.case import Group, NotApplicableError
+from modfs.testing.case import Group
 from modfs.testing.content import NEW, OLD, noise
-from modfs.testing.expect import expect, expect_equal
+from modfs.testing.expect import NotApplicableError, expect, expect_equal
 from modfs.testing.sandbox import Sandbox
 
 cases = Group("reading")

@@ -151,7 +151,7 @@ def an_aborted_append_keeps_the_earlier_bytes(box: Sandbox) -> None:
         file.flush()
         file.abort()
     data = box.fs.read_bytes(box.uri("file"))
-    if box.has("append_in_place"):
+    if "append_in_place" in box.mount.features:
         expect(NEW.startswith(data[len(OLD) :]), "an aborted append left bytes never written")
         data = data[: len(OLD)]
     expect_equal(data, OLD, "the earlier bytes")

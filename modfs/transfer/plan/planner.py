@@ -162,7 +162,7 @@ class Planner:
             if old is None or old.version == IMPLIED:
                 if listing.marked or (keeps_mode and is_private(mode)):
                     own = own or Entry(self._source_prefix + directory, is_dir=True)
-                    self._steps.append(MakeDirectory(own, path))
+                    self._steps.append(MakeDirectory(own, path, None, not listing.marked))
                     self._folders.put(directory, self._marked(directory, path))
             elif own and old.version and keeps_mode and self._policy.compares:
                 self._alike.append((directory, own, old))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 
 from modfs.host.mount import Mount
@@ -15,7 +16,7 @@ from modfs.transfer.versions import differences, directory_version, is_private, 
 
 def make_directory(route: Route, step: MakeDirectory, meter: Meter) -> Done:
     """A store keeps a directory's mode only if it is private: any other is what a disk gives."""
-    (source, path, old), target = step, route.target
+    (source, path, old, only_for_mode), target = step, route.target
     if old is None and route.policy.dry_run:
         return Done("mkdir", 0, "new")
     with blaming(blame_source):
@@ -33,7 +34,12 @@ def make_directory(route: Route, step: MakeDirectory, meter: Meter) -> Done:
             done = Done("update", 0, "new mode")
     if done.action:
         is_kept = old is not None or is_private(mode)
-        now = _make(route, path, mode & ~route.policy.umask if mode and is_kept else None)
+        try:
+            now = _make(route, path, mode & ~route.policy.umask if mode and is_kept else None)
+        except OSError as error:
+            if error.errno != errno.EINVAL or not only_for_mode:  # The store holds no markers.
+                raise
+            return Done("", not_kept=("mode",))
     versions = directory_version(source), now and directory_version(now)
     return done._replace(source_version=versions[0], target_version=versions[1])
 
