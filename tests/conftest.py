@@ -14,6 +14,12 @@ pytest_plugins = [
 ]
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """One more than the cores, since tests wait on timeouts and on servers that are starting."""
+    return None if config.getoption("quick") else (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_finish():
     """Otherwise each full collection, and many tests ask for one, walks every test and library."""
     gc.collect()

@@ -1,5 +1,6 @@
 """Each plugin here is a sound one with a single fault, and names the case that must catch it."""
 
+import contextlib
 import io
 import re
 import threading
@@ -338,10 +339,13 @@ class FalseForkSafe(Rich):
 def run(backend, case, route):
     fs = ModularFileSystem()
     fs.register("toy", backend)
-    with Workspace(fs, Store(new_uri())) as workspace:
+    with contextlib.ExitStack() as cleanup:
+        workspace = cleanup.enter_context(Workspace(fs, Store(new_uri())))
         try:
             run_case(workspace, case, route)
         except (AssertionError, OSError, PluginError) as error:
+            with contextlib.suppress(OSError):  # The same fault may spoil the clean-up.
+                cleanup.close()
             return error
     return None
 
