@@ -6,6 +6,7 @@ import contextlib
 import errno
 import functools
 import io
+import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
@@ -58,7 +59,14 @@ class ModularFileSystem:
     # Files
 
     @overload
-    def open(self, uri: URILike, mode: Literal["rb"], buffering: int = -1) -> io.BufferedReader: ...
+    def open(
+        self,
+        uri: URILike,
+        mode: Literal["rb"],
+        buffering: int = -1,
+        *,
+        readahead: int | None = None,
+    ) -> io.BufferedReader: ...
 
     @overload
     def open(
@@ -74,6 +82,8 @@ class ModularFileSystem:
         encoding: str | None = None,
         errors: str | None = None,
         newline: str | None = None,
+        *,
+        readahead: int | None = None,
     ) -> io.TextIOWrapper: ...
 
     @overload
@@ -96,6 +106,8 @@ class ModularFileSystem:
         encoding: str | None = None,
         errors: str | None = None,
         newline: str | None = None,
+        *,
+        readahead: int | None = None,
     ) -> Any: ...
 
     def open(
@@ -106,11 +118,18 @@ class ModularFileSystem:
         encoding: str | None = None,
         errors: str | None = None,
         newline: str | None = None,
+        *,
+        readahead: int | None = None,
     ) -> Any:
-        """As the built-in `open`, in UTF-8 by default. A writer publishes when it is closed."""
+        """As the built-in `open`, in UTF-8 by default. A writer publishes when it is closed.
+
+        `readahead` is the most bytes to fetch ahead, in place of a share of the process's budget.
+        """
         parsed = Mode.parse(mode, buffering, encoding, errors, newline)
+        if readahead is not None and (parsed.action != "r" or operator.index(readahead) < 0):
+            raise ValueError("readahead is a number of bytes, 0 or more, for a file that is read")
         if parsed.action == "r":
-            return parsed.reader(self.open_random(uri))
+            return parsed.reader(self.open_random(uri), readahead)
         return parsed.writer(functools.partial(self.open_writable, uri))
 
     def open_random(self, uri: URILike) -> RandomAccessFile:

@@ -77,6 +77,7 @@ __all__ = [
     "PluginError",
     "Reader",
     "Secret",
+    "Sink",
     "SourceChangedError",
     "Table",
     "TransferEvent",
@@ -119,6 +120,9 @@ UNKNOWN_SIZE = -1
 
 Secret: TypeAlias = Annotated[str, "secret"]
 """The annotation of an option whose value must never be shown."""
+
+Sink: TypeAlias = Callable[[int, memoryview], object]
+"""Takes an offset and the bytes there, which are valid only during the call."""
 
 
 class Checksum(NamedTuple):
@@ -568,6 +572,16 @@ class RandomAccessFileOps(Protocol):
         From a pipe, whose entry is `special`, it may give only what has arrived. 0 is the end.
         """
 
+    @_operation(needs=_READER, stands_in_for=("read_at", "read_into"), shortcut=True, since=(1, 1))
+    def stream_range(
+        self, reader: Reader, offset: int, length: int, buffer: memoryview, sink: Sink
+    ) -> None:
+        """As `read_at`, in one request, through a `buffer` that may be far smaller than the range.
+
+        Call `sink(offset, data)` with each piece in order, and let its errors through. The pieces
+        count only once this returns, so the version may be checked last.
+        """
+
     @_operation(needs=_READER, replayable=False)
     def close_reader(self, reader: Reader) -> None:
         """Release a reader."""
@@ -649,6 +663,15 @@ class WritableFileOps(Protocol):
     @_operation(changes=True, needs=_UPLOAD, source_at=2)
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
         """Store the `part.size` bytes of `source`, which can seek. Give `part` with its token."""
+
+    @_operation(
+        changes=True, needs=_UPLOAD, stands_in_for=("upload_part",), shortcut=True, since=(1, 1)
+    )
+    def write_part_at(self, upload: Upload, offset: int, data: memoryview) -> None:
+        """Store a piece of a part at its offset in the file, over any earlier bytes.
+
+        For a `no_network` store. A part that is written so has no token.
+        """
 
     @_operation(changes=True, needs=_UPLOAD, shortcut=True, declines=True)
     def copy_part(self, upload: Upload, part: Part, origin: Origin) -> Part:

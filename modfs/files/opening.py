@@ -46,8 +46,8 @@ class Mode(NamedTuple):
             codecs.lookup(encoding)
         return cls(action, "b" in mode, buffering, encoding or "utf-8", errors, newline)
 
-    def reader(self, file: RandomAccessFile) -> Any:
-        raw = RawReader(file)
+    def reader(self, file: RandomAccessFile, readahead: int | None = None) -> Any:
+        raw = RawReader(file, readahead)
         binary = io.BufferedReader(raw, self.buffering if self.buffering > 1 else BUFFER_SIZE)
         if self.binary:
             return binary

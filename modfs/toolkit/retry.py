@@ -58,6 +58,10 @@ def is_cancelled() -> bool:
     return any(flag.is_set() for flag in _flags.get())
 
 
+def can_be_cancelled() -> bool:
+    return bool(_flags.get())
+
+
 def check_cancelled() -> None:
     if is_cancelled():
         raise os_error(errno.ECANCELED)

@@ -139,6 +139,9 @@ class FileBackend(WriterOperations, Backend):
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
         return uploads.store_part(upload, part, source)
 
+    def write_part_at(self, upload: Upload, offset: int, data: memoryview) -> None:
+        uploads.store_at(upload, offset, data)
+
     def copy_part(self, upload: Upload, part: Part, origin: Origin) -> Part:
         return uploads.copy_part(upload, part, origin.entry)
 

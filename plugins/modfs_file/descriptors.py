@@ -55,14 +55,30 @@ def write_sparsely(descriptor: int, data: bytes | memoryview, offset: int) -> in
     """As `write_all` where the file holds nothing yet, leaving holes for blocks of zeros."""
     if len(data) <= _BLOCK:
         return write_all(descriptor, data, offset)
-    view, start, first = memoryview(data), 0, -offset % _BLOCK
-    # The last byte is always written, to give the file its length.
-    for index, byte in enumerate(view[first : len(view) - _BLOCK : _BLOCK]):
-        if not byte and _ZEROS.startswith(view[(at := first + index * _BLOCK) : at + _BLOCK]):
-            if start < at:
-                write_all(descriptor, view[start:at], offset + start)
-            start = at + _BLOCK
+    view, start = memoryview(data), 0
+    for at in _zero_blocks(view, offset):
+        if start < at:
+            write_all(descriptor, view[start:at], offset + start)
+        start = at + _BLOCK
     return start + write_all(descriptor, view[start:], offset + start)
+
+
+def write_over(descriptor: int, data: bytes | memoryview, offset: int) -> int:
+    """As `write_sparsely`, where the file may hold earlier bytes, which zeros must replace too."""
+    has_zeros = next(_zero_blocks(memoryview(data), offset), None) is not None
+    if has_zeros and holds_nothing(descriptor, offset, offset + len(data)):
+        return write_sparsely(descriptor, data, offset)
+    return write_all(descriptor, data, offset)
+
+
+def _zero_blocks(view: memoryview, offset: int) -> Iterator[int]:
+    """Never with the last byte, which must be written to give the file its length."""
+    first = -offset % _BLOCK
+    leading = view[first : max(len(view) - _BLOCK, 0) : _BLOCK].tobytes()
+    index = -1
+    while (index := leading.find(0, index + 1)) >= 0:
+        if _ZEROS.startswith(view[(at := first + index * _BLOCK) : at + _BLOCK]):
+            yield at
 
 
 def holds_nothing(descriptor: int, start: int, end: int) -> bool:
@@ -73,7 +89,7 @@ def _data_ranges(descriptor: int, start: int, end: int) -> Iterator[tuple[int, i
     while start < end:
         try:
             start = os.lseek(descriptor, start, os.SEEK_DATA)
-            stop = min(os.lseek(descriptor, start, os.SEEK_HOLE), end)
+            stop = min(os.lseek(descriptor, start, os.SEEK_HOLE), end) if start < end else end
         except OSError as error:
             if error.errno == errno.ENXIO:  # Only a hole follows.
                 return

@@ -22,7 +22,7 @@ from modfs.plugin import (
 from modfs.toolkit.staging import check_length, new_write_id, upload_name
 from modfs_file import mounts, writers
 from modfs_file.copying import copy_version
-from modfs_file.descriptors import CHUNK_SIZE, holds_nothing, write_all, write_sparsely
+from modfs_file.descriptors import CHUNK_SIZE, holds_nothing, write_over
 from modfs_file.staging import StagedFile
 from modfs_file.targets import Target, claim, resolve
 
@@ -48,18 +48,26 @@ def store_part(upload: Upload, part: Part, source: BinaryIO) -> Part:
     from zlib_ng.zlib_ng import crc32
 
     checksum = size = 0
-    turn = _turns.setdefault((os.getpid(), upload.id), threading.Lock())
+    turn = _turn(upload)
     with _opened(upload) as descriptor:
-        write = write_sparsely if _is_untouched(descriptor, part) else write_all
         while size < part.size and (data := source.read(min(part.size - size, CHUNK_SIZE))):
             with turn:
-                size += write(descriptor, data, part.offset + size)
+                size += write_over(descriptor, data, part.offset + size)
             checksum = crc32(data, checksum)
     if size != part.size:
         raise SourceChangedError(f"The source gave {size} bytes instead of {part.size}")
     if part.crc32 not in (None, checksum):
         raise os_error(errno.EIO, "The bytes do not match the checksum sent with them")
     return part._replace(crc32=checksum)
+
+
+def store_at(upload: Upload, offset: int, data: memoryview) -> None:
+    with _opened(upload) as descriptor, _turn(upload):
+        write_over(descriptor, data, offset)
+
+
+def _turn(upload: Upload) -> threading.Lock:
+    return _turns.setdefault((os.getpid(), upload.id), threading.Lock())
 
 
 def copy_part(upload: Upload, part: Part, origin: Entry) -> Part:

@@ -94,7 +94,7 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
         if not is_ordinary(authority, settings):  # Directory buckets list in any order.
             self.features = self.features - {"sorted_pages"}
         if not self._bucket.direct:
-            vars(self).update(read_files=None, write_files=None)
+            vars(self).update(read_files=None, write_files=None, stream_range=None)
         self._store = store_identity(settings)
         if sse_customer_key and self._bucket.signs_content:
             raise ConfigError("sse_customer_key travels with each request, so it needs https")

@@ -88,7 +88,8 @@ class DirectTransport:
 
     def _signed(self, request: Request, address: Address, now: float) -> curl.Request:
         url, headers = self.prepare(request, address, now)
-        return curl.Request(METHODS[request.operation], url, headers, request.body, request.into)
+        method = METHODS[request.operation]
+        return curl.Request(method, url, headers, request.body, request.into, request.drain)
 
     def _pool(self, address: Address) -> curl.Pool:
         return self._pools.get(address) or self._pools.setdefault(

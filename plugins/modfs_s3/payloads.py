@@ -26,6 +26,8 @@ class Payload:
         self.digests = {} if crc32 is None else {"crc32": f"{crc32:08x}"}
         """Those computed so far, in hexadecimal."""
         self._signed = signed
+        if type(source) is io.BytesIO:
+            source.getvalue()  # It sheds its spare room, and then reading it whole copies nothing.
         if size <= CHUNK_SIZE or type(source) is io.BytesIO:
             self.body = bytes(source.read(size))
             if len(self.body) < size:

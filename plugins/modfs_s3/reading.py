@@ -12,12 +12,13 @@ from modfs.plugin import (
     Entry,
     Page,
     Reader,
+    Sink,
     SourceChangedError,
     UnsupportedOperationError,
     marks,
     os_error,
 )
-from modfs.toolkit.curl import Response
+from modfs.toolkit.curl import Drain, Response
 from modfs_s3.bucket import Bucket
 from modfs_s3.documents import parse_listing
 from modfs_s3.errors import malformed, refusal_in, unless_refused
@@ -178,14 +179,24 @@ class Reading:
     def read_into(self, reader: Reader, offset: int, buffer: memoryview) -> int:
         return self._read_range(reader.entry, offset, buffer.nbytes, buffer.cast("B")).received
 
+    def stream_range(
+        self, reader: Reader, offset: int, length: int, buffer: memoryview, sink: Sink
+    ) -> None:
+        self._read_range(reader.entry, offset, length, buffer, Drain(sink, offset, length))
+
     def _read_range(
-        self, entry: Entry, offset: int, length: int, into: memoryview | None
+        self,
+        entry: Entry,
+        offset: int,
+        length: int,
+        into: memoryview | None,
+        drain: Drain | None = None,
     ) -> Response:
         """The reply's ETag pins the version: some stores refuse `If-Match`, or ignore it."""
         bucket = self._bucket
         span = f"{offset}-{offset + length - 1}"
         headers = {**bucket.headers.reading, "range": f"bytes={span}"}
-        response = bucket.send(Request("GetObject", entry.path, headers, into=into))
+        response = bucket.send(Request("GetObject", entry.path, headers, into=into, drain=drain))
         if response.status >= 300:
             if response.status == 416 or refusal_in(response).is_absence:
                 raise SourceChangedError

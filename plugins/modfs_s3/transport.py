@@ -49,6 +49,8 @@ class Request(NamedTuple):
     body: bytes | Stream | None = None
     into: memoryview | None = None
     """Takes the body of a successful reply, in place of `Response.body`."""
+    drain: curl.Drain | None = None
+    """For the direct transport only."""
 
 
 class Transport(Protocol):

@@ -15,7 +15,7 @@ from modfs.plugin import DeclinedError, Entry, Origin, Part, Upload, WriteOption
 from modfs.toolkit.checksums import crc32
 from modfs.toolkit.parts import stream_part_size
 
-BYTES_IN_FLIGHT = 64 * 2**20
+BYTES_IN_FLIGHT = 48 * 2**20
 KEPT_WHEN_PREPARED = 256 * 2**10
 """A file up to this size waits for its transaction in memory, and a larger one in the store."""
 
@@ -27,6 +27,8 @@ class PartsDraft(Draft):
         self._stored: list[Part] = []
         self._sending: deque[threads.Task[Part]] = deque()
         self._offset = 0
+        self._spare: list[BinaryIO] = []
+        """Buffers whose parts are stored. Fresh pages would cost as much as filling them."""
         self._new_part()
 
     def _new_part(self) -> None:
@@ -53,6 +55,8 @@ class PartsDraft(Draft):
                 import tempfile
 
                 self._buffer = tempfile.TemporaryFile()  # noqa: SIM115
+            elif not self._filled and self._spare:
+                self._buffer = self._spare.pop()
             self._filled += self._buffer.write(piece)
             self._crc32 = crc32(piece, self._crc32)
 
@@ -81,6 +85,7 @@ class PartsDraft(Draft):
         # A part that lands after the abort would stay in the store, and be billed.
         threads.stop(self._sending)
         self._sending.clear()
+        self._spare.clear()
         self._buffer = io.BytesIO()
         if upload is not None:
             self._native.table["abort_upload"](upload)
@@ -133,11 +138,15 @@ class PartsDraft(Draft):
         self._new_part()
 
     def _store(self, upload: Upload, part: Part, buffer: BinaryIO) -> Part:
+        buffer.truncate(part.size)
         buffer.seek(0)
         try:
             return self._publishing.upload_part(upload, part, buffer)
         finally:
-            if not isinstance(buffer, io.BytesIO):
+            if isinstance(buffer, io.BytesIO) and not buffer.closed:
+                buffer.seek(0)
+                self._spare.append(buffer)
+            else:
                 buffer.close()
 
     def _collect(self) -> None:
@@ -149,3 +158,4 @@ class PartsDraft(Draft):
             self._send()
         while self._sending:
             self._collect()
+        self._spare.clear()

@@ -9,7 +9,7 @@ from typing import Any
 from modfs.errors import SourceChangedError, os_error
 from modfs.host.derived.listing import Listing
 from modfs.host.derived.native import Native, slot
-from modfs.plugin import UNKNOWN_SIZE, Entry, Reader
+from modfs.plugin import UNKNOWN_SIZE, Entry, Reader, Sink
 
 STREAM_CHUNK = 8 * 2**20
 WHOLE_FILE_ATTEMPTS = 8
@@ -83,6 +83,37 @@ class Reading:
         if count != len(buffer):
             self._judge_length(reader, offset, len(buffer), count)
         return count
+
+    @slot()
+    def stream_range(
+        self, reader: Reader, offset: int, length: int, buffer: memoryview, sink: Sink
+    ) -> None:
+        """The range lies inside the file. After a retry the pieces start again at `offset`."""
+        reached = offset
+        failure: Exception | None = None
+
+        def checked(at: int, data: memoryview) -> None:
+            nonlocal reached, failure
+            try:
+                if at not in (offset, reached) or at + len(data) > offset + length:
+                    raise self._native.broke("stream_range", f"gave a stray piece at offset {at}")
+                sink(at, data)
+            except Exception as error:  # It is not this store's, to retry or to explain.
+                failure = error
+                raise os_error(errno.ECANCELED) from None
+            reached = at + len(data)
+
+        try:
+            self._table["stream_range"](reader, offset, length, buffer, checked)
+        except FileNotFoundError:
+            raise SourceChangedError("The file was removed while it was being read") from None
+        except OSError:
+            if failure is None:
+                raise
+        if failure is not None:
+            raise failure
+        if reached != offset + length:
+            self._judge_length(reader, offset, length, reached - offset)
 
     @slot(derivable=True)
     def close_reader(self, reader: Reader) -> None:

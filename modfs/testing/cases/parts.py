@@ -101,6 +101,18 @@ def a_part_sent_again_replaces_the_first(box: Sandbox) -> None:
         expect_attributes(box, "file")
 
 
+@cases.case(UPLOADS, "native:write_part_at")
+def a_part_written_in_pieces_replaces_earlier_bytes_with_zeros_too(box: Sandbox) -> None:
+    table, data = box.mount.writable, bytes(20_000) + noise(20_000)
+    with _uploading(box, WriteOptions(len(data))) as upload:
+        table.write_part_at(upload, 0, memoryview(noise(30_000)))
+        for start in range(0, len(data), 15_000):
+            table.write_part_at(upload, start, memoryview(data)[start : start + 15_000])
+        box.expect_tree({}, temporary_files=True)
+        table.complete_upload(upload, [Part(1, 0, len(data), zlib.crc32(data))])
+    box.expect_tree({"file": data})
+
+
 @cases.case(UPLOADS)
 def an_aborted_upload_is_gone(box: Sandbox) -> None:
     box.given({"file": OLD}, shared=True)

@@ -118,6 +118,23 @@ def a_buffer_is_filled_from_the_offset(box: Sandbox) -> None:
         table.close_reader(reader)
 
 
+@cases.case("native:stream_range")
+def a_range_streams_through_a_smaller_buffer(box: Sandbox) -> None:
+    box.given(SAMPLE, shared=True)
+    table, seen = box.mount.random_access, io.BytesIO()
+
+    def sink(offset: int, data: memoryview) -> None:
+        seen.seek(offset - 17)
+        seen.write(data)
+
+    reader = table.open_reader(box.path("data"))
+    try:
+        table.stream_range(reader, 17, SIZE - 20, memoryview(bytearray(7001)), sink)
+    finally:
+        table.close_reader(reader)
+    expect_equal(seen.getvalue(), DATA[17:-3], "the pieces together")
+
+
 @cases.case()
 def text_keeps_its_characters(box: Sandbox) -> None:
     box.given(SAMPLE, shared=True)

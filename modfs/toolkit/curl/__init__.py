@@ -1,8 +1,8 @@
 """HTTP through libcurl: pooled connections that survive `fork`, and failures as `OSError`s."""
 
 from modfs.toolkit.curl.errors import Peer
-from modfs.toolkit.curl.messages import Body, Request, Response
+from modfs.toolkit.curl.messages import Body, Drain, Request, Response
 from modfs.toolkit.curl.pool import Pool
 from modfs.toolkit.curl.streams import Stream
 
-__all__ = ["Body", "Peer", "Pool", "Request", "Response", "Stream"]
+__all__ = ["Body", "Drain", "Peer", "Pool", "Request", "Response", "Stream"]

@@ -5,6 +5,7 @@ Options stay on the handle between requests, and only those that differ are set 
 
 from __future__ import annotations
 
+import errno
 import io
 import math
 import threading
@@ -14,13 +15,18 @@ from typing import cast
 
 import pycurl
 
+from modfs.plugin import os_error
+from modfs.toolkit import retry
 from modfs.toolkit.curl.errors import Peer
+from modfs.toolkit.curl.filling import Filler
 from modfs.toolkit.curl.messages import Body, Options, Request, Response, parse_head
 
 _WAKING_DESCRIPTORS = 2
 """What libcurl opens beside the sockets, for each handle or bundle that it drives."""
 _BUFFER_SIZE = 256 * 2**10
 _COARSE_SECONDS = 10
+_LINGER_SECONDS = 0.5
+"""Cancelled work still waits this long for a reply, which says whether a write took effect."""
 # `select` cannot watch a descriptor above 1023, so such a socket is served at intervals.
 _SHORTEST_WAIT_SECONDS = 0.001
 _LONGEST_WAIT_SECONDS = 0.02
@@ -36,13 +42,14 @@ class Handle:
         self.header_lines: list[bytes] = []
         self._body: bytes | Body | None = None
         self._content = io.BytesIO()
-        self._filler: _Filler | None = None
+        self._filler: Filler | None = None
+        self._watchdog: _Watchdog | None = None
         self.curl = pycurl.Curl()
         self.reset()
 
     def reset(self) -> None:
         """Forget the options of the last request, and keep the connection."""
-        self._method, self._patience, self._watched = "", 0.0, False
+        self._method, self._patience, self._watchdog = "", 0.0, None
         curl = self.curl
         curl.reset()
         curl.setopt(pycurl.NOSIGNAL, 1)
@@ -68,15 +75,19 @@ class Handle:
         except pycurl.error as error:
             if isinstance(request.body, Body) and request.body.failure:
                 raise request.body.failure from None
+            if self._filler and self._filler.failure:
+                raise self._filler.failure from None
+            if self._watchdog and self._watchdog.is_cancelled:
+                raise os_error(errno.ECANCELED) from None
             if not (self._filler and self._filler.overflowed):
                 code, detail = cast("tuple[int, str]", error.args)
                 raise peer.failure(code, detail, self.curl.getinfo(pycurl.OS_ERRNO)) from None
         return self.finish()
 
-    def begin(self, request: Request, patience: float) -> None:
+    def begin(self, request: Request, patience: float, is_alone: bool = True) -> None:
         """With a `patience` of 0, watching for silence is left to the caller."""
-        curl, (method, url, headers, body, _) = self.curl, request
-        self._set_waiting(patience)
+        curl, (method, url, headers, body, into, drain) = self.curl, request
+        self._set_waiting(patience, is_alone)
         curl.setopt(pycurl.URL, url)
         # libcurl drops "name:" together with its own header of that name, and sends "name;" empty.
         lines = [f"{name}: {value}" if value else f"{name};" for name, value in headers.items()]
@@ -93,19 +104,18 @@ class Handle:
         self._body = body
         self._content = content = io.BytesIO()
         self._filler = filler = (
-            None if request.into is None else _Filler(request.into, self.header_lines, content)
+            None if into is None else Filler(into, drain, self.header_lines, content)
         )
-        curl.setopt(pycurl.WRITEFUNCTION, filler.write if filler else content.write)
+        write = filler.write if filler else content.write
+        curl.setopt(pycurl.WRITEFUNCTION, write, use_memoryview=True)
 
     def finish(self) -> Response:
         content, filler, body = self._content, self._filler, self._body
         status = self.curl.getinfo(pycurl.RESPONSE_CODE)
         headers = parse_head(self.header_lines, "utf-8")[1]
-        response = Response(status, headers, content.getvalue(), filler.size if filler else 0)
+        response = Response(status, headers, content.getvalue(), filler.finish() if filler else 0)
         # An idle handle must not keep the caller's buffers alive.
         content.close()
-        if filler:
-            filler.buffer = _NO_BUFFER
         if body:
             self._forget(body)
             self._body = None
@@ -114,20 +124,22 @@ class Handle:
     def close(self) -> None:
         self.curl.close()
 
-    def _set_waiting(self, patience: float) -> None:
+    def _set_waiting(self, patience: float, is_alone: bool) -> None:
         if patience != self._patience:
             self.curl.setopt(pycurl.LOW_SPEED_TIME, math.ceil(patience))
             self._patience = patience
         # A Python callback costs too much for every request. But Ctrl-C is handled only while
         # Python code runs, and libcurl's own watch lags by its averaging of the speed.
         watched = patience > 0 and (
-            patience < _COARSE_SECONDS or threading.get_ident() == threading.main_thread().ident
+            patience < _COARSE_SECONDS
+            or (is_alone and retry.can_be_cancelled())
+            or threading.get_ident() == threading.main_thread().ident
         )
-        if watched:
-            self.curl.setopt(pycurl.XFERINFOFUNCTION, _Watchdog(patience))
-        if watched != self._watched:
+        if watched != (self._watchdog is not None):
             self.curl.setopt(pycurl.NOPROGRESS, not watched)
-            self._watched = watched
+        self._watchdog = _Watchdog(patience) if watched else None
+        if self._watchdog is not None:
+            self.curl.setopt(pycurl.XFERINFOFUNCTION, self._watchdog)
 
     def _set_method(self, method: str) -> None:
         if method != self._method:
@@ -156,54 +168,24 @@ class Handle:
             self.curl.setopt(pycurl.POSTFIELDS, b"")
 
 
-_NO_BUFFER = memoryview(b"")
-
-
-class _Filler:
-    """Puts a successful reply's body in the caller's buffer, and an error's in `other`."""
-
-    __slots__ = ("_header_lines", "_other", "buffer", "overflowed", "size")
-
-    def __init__(self, buffer: memoryview, header_lines: list[bytes], other: io.BytesIO) -> None:
-        self.buffer = buffer
-        self.size = 0
-        self.overflowed = False
-        self._header_lines = header_lines
-        self._other = other
-
-    def write(self, chunk: bytes) -> int | None:
-        start = self.size
-        if not start and not self._succeeded():
-            return self._other.write(chunk)
-        self.size = end = start + len(chunk)
-        try:
-            self.buffer[start:end] = chunk
-        except ValueError:
-            self.overflowed = True
-            return 0
-        return None
-
-    def _succeeded(self) -> bool:
-        statuses = [line for line in self._header_lines if line.startswith(b"HTTP/")]
-        return statuses[-1].split()[1].startswith(b"2")
-
-
 class _Watchdog:
     """libcurl's progress callback, called at least every second. It ends a silent request."""
 
-    __slots__ = ("_deadline", "_patience", "_progress")
+    __slots__ = ("_heard", "_patience", "_progress", "is_cancelled")
 
     def __init__(self, patience: float) -> None:
         self._patience = patience
         self._progress: tuple[int, ...] = ()
-        self._deadline = 0.0
+        self._heard = 0.0
+        self.is_cancelled = False
 
     def __call__(self, *progress: int) -> bool:
-        if progress == self._progress:
-            return time.monotonic() > self._deadline
-        self._progress = progress
-        self._deadline = time.monotonic() + self._patience
-        return False
+        if progress != self._progress:
+            self._progress, self._heard = progress, time.monotonic()
+            return False
+        silence = time.monotonic() - self._heard
+        self.is_cancelled = silence > _LINGER_SECONDS and retry.is_cancelled()
+        return self.is_cancelled or silence > self._patience
 
 
 def _read_or_abort(body: Body, limit: int) -> bytes | int:
@@ -237,7 +219,7 @@ class Bundle:
         """Give None for a request that got no whole reply. If this raises, close the bundle."""
         multi, handles = self.multi, self.handles(len(requests))
         for handle, request in zip(handles, requests, strict=True):
-            handle.begin(request, patience)
+            handle.begin(request, patience, is_alone=False)
             multi.add_handle(handle.curl)
         started = time.monotonic()
         while multi.perform()[1]:
@@ -249,8 +231,10 @@ class Bundle:
         return [response if curl in answered else None for curl, response in responses]
 
     def wait(self, started: float) -> None:
-        """Wait a moment for any socket."""
+        """Wait a moment for any socket, or raise if the work was cancelled."""
         now = time.monotonic()
+        if now - started > _LINGER_SECONDS:
+            retry.check_cancelled()
         if self.multi.select(_LONGEST_WAIT_SECONDS) <= 0:
             # It returns at once if it can watch no socket. Look less often as time goes by.
             wait = min(_SHORTEST_WAIT_SECONDS + (now - started) / 16, _LONGEST_WAIT_SECONDS)

@@ -6,7 +6,7 @@ import errno
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
-from modfs.plugin import os_error
+from modfs.plugin import Sink, os_error
 
 Options: TypeAlias = Sequence[tuple[int, Any]]
 """Arguments for pycurl's `setopt`."""
@@ -43,6 +43,16 @@ class Body:
         return chunk
 
 
+class Drain(NamedTuple):
+    """Empties `Request.into` each time that it is full, and at the end of the reply."""
+
+    sink: Sink
+    offset: int
+    """What `sink` is told of the body's first byte."""
+    limit: int
+    """The most bytes that are wanted."""
+
+
 class Request(NamedTuple):
     """Sent as given: the path is not normalised, no redirect is followed, nothing is decoded."""
 
@@ -53,6 +63,7 @@ class Request(NamedTuple):
     body: bytes | Body | None = None
     into: memoryview | None = None
     """Takes the body of a successful reply, in place of `Response.body`."""
+    drain: Drain | None = None
 
 
 class Response(NamedTuple):
@@ -63,7 +74,7 @@ class Response(NamedTuple):
     """Named in lower case."""
     body: bytes
     received: int = 0
-    """The bytes meant for `Request.into`. If they exceed it, the reply was abandoned there."""
+    """The bytes meant for `Request.into`. Past its room, or the drain's limit, the reply ends."""
 
 
 def parse_head(lines: list[bytes], encoding: str) -> tuple[str, dict[str, str], bool]:

@@ -96,7 +96,11 @@ class Stream:
         multi, progress, heard = self._bundle.multi, -1, 0.0
         while len(self._body) < length and self._outcome is None:
             if progress >= 0 and multi.timeout():
-                self._bundle.wait(heard)
+                try:
+                    self._bundle.wait(heard)
+                except OSError:
+                    self.close()
+                    raise
             if not multi.perform()[1]:
                 _, _, failed = multi.info_read()
                 self._outcome = (failed[0][1], failed[0][2]) if failed else (pycurl.E_OK, "")

@@ -69,7 +69,12 @@ def bytes_held(route: Route, task: SendPart) -> int:
         return 8 * MIB
     if _holds_part(route, task.part):
         return task.part.size
-    return 4 * MIB if route.source_is_near else 8 * MIB
+    return 4 * MIB if route.source_is_near or _streams_parts(route) else 8 * MIB
+
+
+def _streams_parts(route: Route) -> bool:
+    is_possible = "stream_range" in route.source.native and "write_part_at" in route.target.native
+    return is_possible and route.target_is_near
 
 
 def _holds_part(route: Route, part: Part) -> bool:
@@ -170,6 +175,9 @@ def send_part(route: Route, task: SendPart, meter: Meter) -> SentPart:
         return SentPart(copied._replace(checksums=()))
     with contextlib.ExitStack() as stack:
         reader = file.reader or _reopen(route, file.source, stack)
+        # Under a limit on bandwidth, a reply would be kept waiting.
+        if _streams_parts(route) and meter.pace.bytes_per_second is None:
+            return _stream_part(route, task, reader, meter)
         for _ in range(ATTEMPTS - 1):
             with contextlib.suppress(DamagedError):
                 return _carry_part(route, task, reader, meter)
@@ -186,11 +194,36 @@ def _reopen(route: Route, source: Entry, stack: contextlib.ExitStack) -> Reader:
     return reader
 
 
-def _carry_part(route: Route, task: SendPart, reader: Reader, meter: Meter) -> SentPart:
-    _, file, part = task
+def _new_digest(file: Divided) -> checksums.Hash | None:
+    """Start a part's share of the source's checksum, unless its CRC32 serves or nothing does."""
     algorithm = file.checksum.algorithm if file.checksum else "crc32"
     has_own_digest = algorithm != "crc32" and checksums.can_combine(algorithm)
-    digest = checksums.new_hash(algorithm) if has_own_digest else None
+    return checksums.new_hash(algorithm) if has_own_digest else None
+
+
+def _stream_part(route: Route, task: SendPart, reader: Reader, meter: Meter) -> SentPart:
+    _, file, part = task
+    crc, digest = 0, None
+
+    def sink(offset: int, data: memoryview) -> None:
+        nonlocal crc, digest
+        if offset == part.offset:  # Also after a retry.
+            crc, digest, meter.moved = 0, _new_digest(file), 0
+        meter.add(len(data))
+        crc = checksums.crc32(data, crc)
+        if digest is not None:
+            digest.update(data)
+        with blaming(blame_target):
+            route.target.writable.write_part_at(file.upload, offset, data)
+
+    with route.buffer(MIB) as buffer, blaming(blame_source):
+        route.source.random_access.stream_range(reader, part.offset, part.size, buffer, sink)
+    return SentPart(part._replace(crc32=crc), digest.hexdigest() if digest else f"{crc:08x}")
+
+
+def _carry_part(route: Route, task: SendPart, reader: Reader, meter: Meter) -> SentPart:
+    _, file, part = task
+    digest = _new_digest(file)
     step = meter.pace.step(verify.chunk_size(route.source))
 
     def read_into(offset: int, buffer: memoryview) -> int:
