@@ -8,12 +8,12 @@ import errno
 import hashlib
 import re
 import secrets
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO
 
 from modfs.plugin import (
     Backend,
-    Checksum,
     Entry,
     InvalidURIError,
     Page,
@@ -21,21 +21,32 @@ from modfs.plugin import (
     PartLimits,
     Reader,
     Secret,
+    Sink,
     SourceChangedError,
     Upload,
     WriteOptions,
     os_error,
     retryable,
 )
-from modfs.toolkit import checksums, objects
+from modfs.toolkit import checksums, curl, objects
+from modfs_azure.blobs import (
+    FOLDER_FLAGS,
+    FORMAT,
+    checksums_of,
+    content_headers,
+    creating_headers,
+    entry_in,
+    entry_of,
+    metadata_for,
+    nanoseconds,
+    stamped,
+)
 from modfs_azure.client import ConditionError, NoContainerError, NoSuchUriError, connect
 
 _AUTHORITY = re.compile(
     r"(?P<container>[a-z0-9$][a-z0-9-]*)"
     r"(@(?P<account>[a-z0-9]+)\.(blob|dfs)\.core\.windows\.net)?"
 )
-_FORMAT = objects.MetadataFormat()
-_FOLDER_FLAGS = ("hdi_isfolder", "is_directory")
 
 
 class AzureBackend(Backend):
@@ -51,7 +62,7 @@ class AzureBackend(Backend):
             "pinned_read",
         }
     )
-    max_concurrency = 32
+    max_concurrency = None
     # A block is held in memory while it is sent, hence less than Azure's 4,000 MiB.
     part_limits = PartLimits(1, 8 * 2**20, 128 * 2**20, 50_000)
 
@@ -85,7 +96,7 @@ class AzureBackend(Backend):
             "account_host": account_host,
             "anon": anon,
         }
-        self._container = connect(named["container"], options, timeout, self.max_concurrency)
+        self._container = connect(named["container"], options, timeout)
         self._aborted: set[str] = set()
         if named["account"] not in (None, self._container.client.account_name):
             raise InvalidURIError("The URI names another account than the connection string does")
@@ -94,7 +105,7 @@ class AzureBackend(Backend):
         return self._container.identity, path
 
     def stat(self, path: str) -> Entry:
-        entry = _entry(self._properties(path))
+        entry = entry_of(self._properties(path))
         if entry.path != path:
             raise os_error(errno.ENOENT)  # A folder, which the host finds by listing.
         return entry
@@ -108,11 +119,34 @@ class AzureBackend(Backend):
             found = listing(prefix or None, ["metadata"], results_per_page=limit)
             pages = found.by_page(cursor)
             # A folder's blob comes with a prefix of the same name.
-            entries = {entry.path: entry for entry in map(_entry, next(pages))}
+            entries = {entry.path: entry for entry in map(entry_of, next(pages))}
         following = pages.continuation_token or None
         if not (entries or cursor or following) and self._is_folder(prefix):
             return Page([Entry(prefix, is_dir=True)])
         return Page(list(entries.values()), following)
+
+    def read_file(self, path: str) -> tuple[Entry, bytes]:
+        try:
+            with self._container.translated():
+                download = self._blob(path).download_blob(decompress=False)
+                data: bytes = download.readall()
+        except ConditionError:  # Replaced between the requests for a very large blob.
+            raise retryable(SourceChangedError()) from None
+        entry = entry_of(download.properties)
+        if entry.path != path:
+            raise os_error(errno.ENOENT)
+        if len(data) != entry.size:
+            raise retryable(os_error(errno.EIO, "The server sent another length than it stated"))
+        return entry, data
+
+    def read_files(self, paths: Sequence[str]) -> list[tuple[Entry, bytes] | None]:
+        direct = self._container.direct
+        requests = [direct.request("GET", path, {}) if _is_plain(path) else None for path in paths]
+        files: list[tuple[Entry, bytes] | None] = []
+        for path, reply in zip(paths, direct.send_together(requests, 200), strict=True):
+            entry = reply and entry_in(path, len(reply.body), reply.headers)
+            files.append((entry, reply.body) if entry and reply else None)
+        return files
 
     def open_reader(self, path: str) -> Reader:
         return Reader(self.stat(path))
@@ -131,6 +165,25 @@ class AzureBackend(Backend):
             raise retryable(os_error(errno.EIO, "The server sent another range than was asked"))
         return data
 
+    def stream_range(
+        self, reader: Reader, offset: int, length: int, buffer: memoryview, sink: Sink
+    ) -> None:
+        entry, direct = reader.entry, self._container.direct
+        span, etag = f"{offset}-{offset + length - 1}", _only_if(entry.version)["etag"]
+        request = direct.request(
+            "GET", entry.path, {"x-ms-range": f"bytes={span}", "if-match": etag}
+        )
+        if request is not None:
+            reply = direct.send(
+                request._replace(into=buffer, drain=curl.Drain(sink, offset, length))
+            )
+            sent = (reply.received, reply.headers.get("content-range"), reply.headers.get("etag"))
+            if reply.status == 206 and sent == (length, f"bytes {span}/{entry.size}", etag):
+                return
+        step, end = self.part_limits.preferred_size, offset + length
+        for start in range(offset, end, step):
+            sink(start, memoryview(self.read_at(reader, start, min(step, end - start))))
+
     def write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry:
         if (options.size or 0) > self.part_limits.preferred_size:
             return self._write_blocks(path, source, options)
@@ -144,6 +197,25 @@ class AzureBackend(Backend):
             ),
             md5,
         )
+
+    def write_files(self, files: Sequence[tuple[str, bytes, WriteOptions]]) -> list[Entry | None]:
+        direct, requests = self._container.direct, []
+        md5s = [hashlib.md5(data, usedforsecurity=False).digest() for _, data, _ in files]
+        # As in `write`, the MD5 vouches for the blob, once the CRC32 has vouched for the bytes.
+        plain = [options._replace(crc32=None) for *_, options in files]
+        for (path, data, given), options, md5 in zip(files, plain, md5s, strict=True):
+            fits = _is_plain(path) and not given.amends and given.crc32 in (None, zlib.crc32(data))
+            headers = creating_headers(path, options, md5) if fits else None
+            requests.append(direct.request("PUT", path, headers, data) if headers else None)
+        written = []
+        replies = direct.send_together(requests, 201)
+        for (path, data, _), options, md5, reply in zip(files, plain, md5s, replies, strict=True):
+            kept = FORMAT.attributes_from(
+                metadata_for(path, options), content_headers(path, options)
+            )
+            sums = checksums_of(md5, {})
+            written.append(stamped(path, len(data), reply.headers, kept, sums) if reply else None)
+        return written
 
     def begin_upload(self, path: str, options: WriteOptions) -> str:
         if flaw := _flaw(path):
@@ -218,7 +290,7 @@ class AzureBackend(Backend):
         if not prefix.endswith("/") or _flaw(prefix):
             return False
         try:
-            return _entry(self._properties(prefix[:-1])).path == prefix
+            return entry_of(self._properties(prefix[:-1])).path == prefix
         except FileNotFoundError:
             return False
 
@@ -246,12 +318,8 @@ class AzureBackend(Backend):
         from azure.storage.blob import ContentSettings
 
         options, kept = self._amended(path, options) if options.amends else (options, {})
-        headers = {
-            name: value
-            for name, value in objects.headers_for(path, options).items()
-            if name in objects.CONTENT_HEADERS and _fits_header(value)
-        }
-        metadata = _metadata_for(path, options)
+        headers = content_headers(path, options)
+        metadata = metadata_for(path, options)
         fields: dict[str, Any] = {name.replace("-", "_"): value for name, value in headers.items()}
         settings = ContentSettings(content_md5=bytearray(md5) if md5 else None, **fields)
         try:
@@ -272,11 +340,11 @@ class AzureBackend(Backend):
         return Entry(
             path,
             size=options.size or 0,
-            mtime_ns=_nanoseconds(reply["last_modified"]),
+            mtime_ns=nanoseconds(reply["last_modified"]),
             is_dir=path.endswith("/"),
             version=reply["etag"].strip('"'),
-            attributes=_FORMAT.attributes_from(metadata, headers),
-            checksums=_checksums(md5, metadata),
+            attributes=FORMAT.attributes_from(metadata, headers),
+            checksums=checksums_of(md5, metadata),
         )
 
     def _amended(self, path: str, options: WriteOptions) -> tuple[WriteOptions, dict[str, Any]]:
@@ -296,12 +364,12 @@ class AzureBackend(Backend):
             with self._container.translated():
                 kept["tags"] = self._blob(path).get_blob_tags()
         given = {name: value for name, value in kept.items() if value}
-        return objects.amended(options, _entry(current).attributes), given
+        return objects.amended(options, entry_of(current).attributes), given
 
     def _make_folder(self, prefix: str) -> Entry:
         try:
             with self._container.translated():
-                self._blob(prefix[:-1]).upload_blob(b"", metadata={_FOLDER_FLAGS[0]: "true"})
+                self._blob(prefix[:-1]).upload_blob(b"", metadata={FOLDER_FLAGS[0]: "true"})
         except ConditionError:
             if not self._is_folder(prefix):
                 raise os_error(errno.EEXIST) from None
@@ -313,8 +381,8 @@ class AzureBackend(Backend):
             raise SourceChangedError("Another write to this name discarded the uploaded blocks")
         with contextlib.suppress(FileNotFoundError, PermissionError):
             current = self._properties(path)
-            if _FORMAT.is_own_write(current.metadata, options):
-                return _entry(current)
+            if FORMAT.is_own_write(current.metadata, options):
+                return entry_of(current)
         raise objects.lost_race(options)
 
 
@@ -331,24 +399,12 @@ def _flaw(path: str) -> OSError | None:
     return None
 
 
+def _is_plain(path: str) -> bool:
+    return path[-1:] not in ("", "/") and _flaw(path) is None
+
+
 def _block_stem(upload: Upload, part: Part) -> str:
     return f"{upload.id}{part.number:06}"
-
-
-def _fits_header(value: str) -> bool:
-    return value.isascii() and value.isprintable() and value == value.strip()
-
-
-def _metadata_for(path: str, options: WriteOptions) -> dict[str, str]:
-    metadata = {
-        name: value
-        for name, value in _FORMAT.metadata_for(path, options).items()
-        if name.isascii() and name.isidentifier() and _fits_header(value)
-        if name.lower() not in _FOLDER_FLAGS
-    }
-    if options.crc32 is not None:
-        metadata[objects.CRC32_NAME] = f"{options.crc32:08x}"
-    return metadata
 
 
 def _transit_check(md5: bytes) -> dict[str, str]:
@@ -369,36 +425,3 @@ def _condition(options: WriteOptions) -> dict[str, Any]:
     if options.exclusive:
         return {"match_condition": MatchConditions.IfMissing}
     return {} if options.if_version is None else _only_if(options.if_version)
-
-
-def _nanoseconds(moment: Any) -> int:
-    return int(moment.timestamp()) * 10**9
-
-
-def _checksums(md5: bytes | None, metadata: dict[str, str]) -> tuple[Checksum, ...]:
-    """Neither is certain: Azure stores whatever a client claims."""
-    crc32 = metadata.get(objects.CRC32_NAME)
-    found = [Checksum("md5", md5.hex(), certain=False)] if md5 else []
-    return (*found, *([Checksum("crc32", crc32, certain=False)] if crc32 else []))
-
-
-def _entry(blob: Any) -> Entry:
-    if not hasattr(blob, "size"):
-        return Entry(blob.name, is_dir=True)
-    metadata = blob.metadata or {}
-    flags = {name.lower() for name, value in metadata.items() if value == "true"}
-    if blob.size == 0 and not flags.isdisjoint(_FOLDER_FLAGS):
-        return Entry(blob.name.removesuffix("/") + "/", is_dir=True)
-    settings, is_block_blob = blob.content_settings, blob.blob_type == "BlockBlob"
-    return Entry(
-        blob.name,
-        size=blob.size,
-        mtime_ns=_nanoseconds(blob.last_modified),
-        is_dir=blob.name.endswith("/"),
-        version=blob.etag.strip('"'),
-        attributes=_FORMAT.attributes_from(
-            metadata, {name: settings[name.replace("-", "_")] for name in objects.CONTENT_HEADERS}
-        ),
-        # Page and append blobs are edited in place, and their checksums stay as they were.
-        checksums=_checksums(settings.content_md5, metadata) if is_block_blob else (),
-    )

@@ -9,15 +9,19 @@ import contextlib
 import errno
 import importlib.util
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from modfs.plugin import ConfigError, PluginError, os_error, retryable
 from modfs.toolkit import fsspec_instances
 from modfs.toolkit.failures import CONNECT_SECONDS, connection_error, status_error
 
+if TYPE_CHECKING:
+    from modfs_azure.direct import Direct
+
 if importlib.util.find_spec("adlfs") is None:
     raise PluginError("az:// needs the package adlfs. Install it with: pip install 'modfs[az]'")
 
+_CONNECTIONS = 256
 _CONDITION_CODES = ("BlobAlreadyExists", "ConditionNotMet", "InvalidBlockList", "InvalidRange")
 
 
@@ -33,12 +37,14 @@ class NoSuchUriError(FileNotFoundError):
     """Data Lake's answer to a name that ends in `/`. It keeps folders as flagged blobs."""
 
 
-def connect(container: str, options: Mapping[str, Any], timeout: float, connections: int) -> Any:
+def connect(container: str, options: Mapping[str, Any], timeout: float) -> Any:
     """Give the SDK's blocking `ContainerClient`, with its own retries off."""
     import adlfs
     import requests
     from azure.core.pipeline.transport import RequestsTransport
     from azure.storage.blob import BlobServiceClient
+
+    from modfs_azure.direct import Direct
 
     given = {name: value for name, value in options.items() if value is not None}
     try:
@@ -52,29 +58,40 @@ def connect(container: str, options: Mapping[str, Any], timeout: float, connecti
     session = requests.Session()
     # Any `auth` at all keeps requests from replacing the signature with a login from ~/.netrc.
     session.auth = lambda request: request
-    session.mount(f"{account.scheme}://", requests.adapters.HTTPAdapter(pool_maxsize=connections))
+    session.mount(f"{account.scheme}://", requests.adapters.HTTPAdapter(pool_maxsize=_CONNECTIONS))
+    # requests would search the environment for these at every call, in a fifth of its time.
+    network = session.merge_environment_settings(account.url, {}, None, True, None)
+    session.trust_env, session.proxies = False, dict(network["proxies"])
     service = BlobServiceClient(
         account.url,
         found.sync_credential or account.credential,
         transport=RequestsTransport(
-            session=session, connection_timeout=CONNECT_SECONDS, read_timeout=timeout
+            session=session,
+            connection_timeout=CONNECT_SECONDS,
+            read_timeout=timeout,
+            connection_verify=network["verify"],
         ),
         retry_total=0,
         # Never split a call: the SDK's block ids would mix the blocks of racing writers.
         max_single_put_size=2**31,
         max_single_get_size=2**31,
     )
-    return Container(service, service.get_container_client(container))
+    client = service.get_container_client(container)
+    proxy = requests.utils.select_proxy(account.url, session.proxies)
+    ca_bundle = network["verify"] if isinstance(network["verify"], str) else None
+    return Container(service, client, Direct(client, proxy, ca_bundle, timeout))
 
 
 class Container:
-    def __init__(self, service: Any, client: Any) -> None:
+    def __init__(self, service: Any, client: Any, direct: Direct) -> None:
         self._service = service
         self.client = client
+        self.direct = direct
         self.identity = f"az {service.primary_hostname} {client.container_name}"
 
     def close(self) -> None:
         self._service.close()
+        self.direct.close()
 
     @contextlib.contextmanager
     def translated(self) -> Iterator[None]:

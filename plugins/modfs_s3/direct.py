@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import math
-import os
 import re
 import time
 from collections.abc import Mapping, Sequence
-
-import pycurl
 
 from modfs.toolkit import curl
 from modfs.toolkit.curl import Response
@@ -92,9 +88,13 @@ class DirectTransport:
         return curl.Request(method, url, headers, request.body, request.into, request.drain)
 
     def _pool(self, address: Address) -> curl.Pool:
-        return self._pools.get(address) or self._pools.setdefault(
-            address, curl.Pool(_curl_options(address, self._settings), peer(address.host))
+        if (pool := self._pools.get(address)) is not None:
+            return pool
+        origin, settings = address.origin, self._settings
+        options = curl.store_options(
+            origin, proxy_for(origin), settings.ca_bundle, settings.connect_timeout
         )
+        return self._pools.setdefault(address, curl.Pool(options, peer(address.host)))
 
     def _correct_region(self, response: Response, used: Address, patience: float) -> bool:
         if response.status not in _MISDIRECTED:
@@ -128,20 +128,3 @@ class DirectTransport:
 def _region_in(response: Response) -> str | None:
     in_body = re.search(rb"<Region>([\w-]+)</Region>", response.body)
     return response.headers.get("x-amz-bucket-region") or (in_body[1].decode() if in_body else None)
-
-
-def _curl_options(address: Address, settings: Settings) -> list[tuple[int, object]]:
-    proxy = proxy_for(address.origin) or ""
-    options: list[tuple[int, object]] = [
-        (pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1),
-        (pycurl.CONNECTTIMEOUT_MS, math.ceil(settings.connect_timeout * 1000)),
-        (pycurl.PROXY, os.fsencode(proxy)),
-        (pycurl.NOPROXY, ""),
-    ]
-    if address.origin.startswith("https") or proxy.startswith("https"):
-        import certifi
-
-        # pycurl's wheels bring their own OpenSSL, which knows no system store.
-        bundle = os.fsencode(settings.ca_bundle or certifi.where())
-        options += [(pycurl.CAINFO, bundle), (pycurl.PROXY_CAINFO, bundle), (pycurl.CAPATH, None)]
-    return options

@@ -21,6 +21,7 @@ from modfs.plugin import (
     PluginError,
     Reader,
     Secret,
+    Sink,
     Upload,
     WriteOptions,
     os_error,
@@ -143,10 +144,18 @@ class SftpBackend(WriterOperations, Backend):
         return Reader(file.entry, file, sequential=file.entry.size == UNKNOWN_SIZE)
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
+        return self._ready_for(reader, length).read(offset, length)
+
+    def stream_range(
+        self, reader: Reader, offset: int, length: int, buffer: memoryview, sink: Sink
+    ) -> None:
+        self._ready_for(reader, length).stream(offset, length, sink)
+
+    def _ready_for(self, reader: Reader, length: int) -> OpenFile:
         file: OpenFile = reader.handle
         if self._on_bucket and length < reader.entry.size:  # Each seek opens the name anew.
             outwait_second(reader.entry)
-        return file.read(offset, length)
+        return file
 
     def close_reader(self, reader: Reader) -> None:
         reader.handle.close()

@@ -6,9 +6,11 @@ import errno
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 
 from modfs.plugin import (
     UNKNOWN_SIZE,
+    Sink,
     SourceChangedError,
     UnsupportedOperationError,
     os_error,
@@ -20,21 +22,27 @@ from modfs_sftp.protocol import NO_HANDLE, READ, Message, RefusedError, Status, 
 from modfs_sftp.session import Request, Server, Session
 
 REQUESTS_IN_FLIGHT = 64
+_STREAMED_IN_FLIGHT = 2 * 2**20
+"""For each of the ranges that a download streams at once."""
 _SETTLING_SECONDS = 2
 _SAMPLE_SIZE = 4096
 
 
 def read_range(session: Session, handle: bytes, offset: int, length: int) -> bytes:
     """Give fewer than `length` bytes only at the end of the file."""
+    return b"".join(_pieces(session, handle, offset, length, REQUESTS_IN_FLIGHT))
 
+
+def _pieces(
+    session: Session, handle: bytes, offset: int, length: int, ahead: int
+) -> Iterator[bytes]:
     def ask(start: int, size: int) -> tuple[int, int, Request]:
         return start, size, session.send(Message.READ, handle, uint64(start), uint32(size))
 
     end = offset + length
-    pieces = []
     requests: deque[tuple[int, int, Request]] = deque()
     while requests or offset < end:
-        while offset < end and len(requests) < REQUESTS_IN_FLIGHT:
+        while offset < end and len(requests) < ahead:
             requests.append(ask(offset, min(session.block_size, end - offset)))
             offset += session.block_size
         start, size, request = requests.popleft()
@@ -44,10 +52,9 @@ def read_range(session: Session, handle: bytes, offset: int, length: int) -> byt
             break
         if not 0 < len(data) <= size:
             raise os_error(errno.EPROTO, "The server sent another length than was asked")
-        pieces.append(data)
+        yield data
         if len(data) < size:
             requests.appendleft(ask(start + len(data), size - len(data)))
-    return b"".join(pieces)
 
 
 class OpenFile:
@@ -76,20 +83,30 @@ class OpenFile:
         self.entry = describe(path, self.status, entry.link)
 
     def read(self, offset: int, length: int) -> bytes:
+        pieces: list[memoryview] = []
+        self.stream(offset, length, lambda _, data: pieces.append(data), REQUESTS_IN_FLIGHT)
+        return b"".join(pieces)
+
+    def stream(self, offset: int, length: int, sink: Sink, ahead: int = 0) -> None:
+        """`ahead` counts the requests in flight."""
         session, handle = self.current()
+        ahead = ahead or _STREAMED_IN_FLIGHT // session.block_size
+        at, sample, has_size = offset, b"", self.status.size != UNKNOWN_SIZE
         try:
-            data = read_range(session, handle, offset, length)
+            for data in _pieces(session, handle, offset, length, ahead):
+                sample = sample or data[:_SAMPLE_SIZE]
+                sink(at, memoryview(data))
+                at += len(data)
         except RefusedError:
-            if self.status.size != UNKNOWN_SIZE:
+            if has_size:
                 self.check_unchanged(session, handle)
             raise
-        if self.status.size != UNKNOWN_SIZE:
+        if has_size:
             self.check_unchanged(session, handle)
-            if len(data) < length:
+            if at < offset + length:
                 raise SourceChangedError
-        if data:
-            self._sample = (offset, data[:_SAMPLE_SIZE])
-        return data
+        if sample:
+            self._sample = (offset, sample)
 
     def read_all(self) -> bytes:
         try:

@@ -98,7 +98,8 @@ class Session:
         self._numbers = itertools.count(1)
         self._waiting: dict[int, Request] = {}
         self._sending = threading.Lock()
-        self._received = bytearray()
+        self._received = memoryview(b"")
+        self._has_heard = False
         self._active_at = time.monotonic()
         self._why_closed: str | None = None
         try:
@@ -172,7 +173,7 @@ class Session:
         self._connection.channel.settimeout(self._timeout)
         self._write(Message.INIT, uint32(3))
         packet = self._read(patient=False)
-        if packet is None and len(self._received) < 4:
+        if packet is None and not self._has_heard:
             raise self.loss()
         if packet is None or packet[:5] != bytes([Message.VERSION]) + uint32(3):
             raise os_error(
@@ -203,11 +204,17 @@ class Session:
 
     def _read(self, *, patient: bool) -> bytes | None:
         """Give the next packet, or None if there will be none."""
-        received = self._received
-        while len(received) < 4 or len(received) < 4 + int.from_bytes(received[:4]):
-            if len(received) >= 4 and int.from_bytes(received[:4]) > _LARGEST_REPLY:
-                return None
+        head = self._take(4, patient)
+        if head is None:
+            return None
+        self._has_heard, length = True, int.from_bytes(head)
+        return self._take(length, patient) if length <= _LARGEST_REPLY else None
+
+    def _take(self, count: int, patient: bool) -> bytes | None:
+        pieces = []
+        while count > len(self._received):
             try:
+                # Asked for less than it holds, paramiko would move all the rest.
                 data = self._connection.channel.recv(2**30)
             except TimeoutError:
                 if patient and self.is_open:
@@ -215,13 +222,12 @@ class Session:
                 return None
             if not data:
                 return None
-            received += data
-            self._active_at = time.monotonic()
-        end = 4 + int.from_bytes(received[:4])
-        with memoryview(received) as view:
-            packet = view[4:end].tobytes()
-        del received[:end]
-        return packet
+            pieces.append(self._received)
+            count -= len(self._received)
+            self._received, self._active_at = memoryview(data), time.monotonic()
+        pieces.append(self._received[:count])
+        self._received = self._received[count:]
+        return b"".join(pieces)
 
     def _listen(self) -> None:
         try:
