@@ -158,11 +158,16 @@ class Reading:
     def read_files(self, paths: Sequence[str]) -> list[tuple[Entry, bytes] | None]:
         requests = [unless_refused(self._bucket.fetch_request, path) for path in paths]
         return [
-            (entry_from(path, reply.headers, len(reply.body)), reply.body)
-            if reply and not self._may_be_a_directory(reply.body)
-            else None
+            self._read_alone(path)
+            if reply and self._may_be_a_directory(reply.body)
+            else reply and (entry_from(path, reply.headers, len(reply.body)), reply.body)
             for path, reply in zip(paths, self._bucket.send_together(requests), strict=True)
         ]
+
+    def _read_alone(self, path: str) -> tuple[Entry, bytes] | None:
+        with contextlib.suppress(OSError):
+            return self.read_file(path)
+        return None
 
     def open_reader(self, path: str) -> Reader:
         return Reader(self.stat(path))
