@@ -255,7 +255,6 @@ class Ledger:
     def _record_arrangement(
         self, step: Link | MakeDirectory | FinishDirectory | Unlock, done: Done
     ) -> None:
-        self._count_not_kept(done.not_kept)
         source = None
         if isinstance(step, Link):
             self.report.copied += 1

@@ -200,6 +200,7 @@ def test_a_pickled_reader_reopens_the_same_version_or_raises(fs, place):
         pickle.loads(pickled)
 
 
+@pytest.mark.slow
 def test_a_spawned_process_takes_a_filesystem_and_returns_its_entries_and_errors(open_store):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for name in SHARED_WITH_CHILDREN:

@@ -130,6 +130,7 @@ def test_numpy(fs, place):
     assert np.array_equal(mapped, array.ravel())
 
 
+@pytest.mark.slow
 def test_pyarrow(fs, place):
     table = pa.table({"number": range(20_000), "text": [str(n) for n in range(20_000)]})
     with fs.open(place / "a.parquet", "wb") as file:

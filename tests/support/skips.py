@@ -45,4 +45,5 @@ def pytest_unconfigure(config):
     terminal = config.pluginmanager.get_plugin("terminalreporter")
     if terminal and terminal.stats.keys() & {"passed", "failed", "skipped"}:
         skipped = terminal.stats.get("skipped", ())
-        terminal.write_line(describe(it.longrepr[2].removeprefix("Skipped: ") for it in skipped))
+        reasons = [report.longrepr[2].removeprefix("Skipped: ") for report in skipped]
+        terminal.write_line(describe([LEFT_OUT] * len(reasons) if config.option.quick else reasons))

@@ -13,6 +13,8 @@ import pytest
 import modfs
 from tests.transfer.world import MIB, SAMPLE, counts, failed_names, noise
 
+pytestmark = pytest.mark.slow  # Each starts a pool of processes or a cluster.
+
 FILES = {**{f"{n % 5}/{n}": noise(500, n) for n in range(120)}, "big": noise(11 * MIB)}
 
 
