@@ -38,7 +38,7 @@ class ModularFileSystem:
     """
 
     def __init__(self, config: ConfigTables | None = None) -> None:
-        self.host = Host(config)
+        self.host = Host(config, verify.read_file)
 
     def __enter__(self) -> Self:
         return self
@@ -268,7 +268,7 @@ class ModularFileSystem:
 
     def join(self, uri: URILike, *names: str) -> str:
         """Put literal names below a URI. A name never replaces what comes before it."""
-        return functools.reduce(uris.join, names, uris.as_text(uri))
+        return functools.reduce(uris.join_typed, names, uris.as_text(uri))
 
     # Changing names
 

@@ -62,6 +62,7 @@ __all__ = [
     "UNKNOWN_SIZE",
     "Attributes",
     "Backend",
+    "Base",
     "Checksum",
     "ConfigError",
     "DeclinedError",
@@ -84,6 +85,7 @@ __all__ = [
     "UnsupportedOperationError",
     "Upload",
     "Versions",
+    "Wrapper",
     "WriteOptions",
     "hookimpl",
     "marks",
@@ -335,6 +337,9 @@ class Operation(NamedTuple):
     source_at: int | None = None
     """Where among its arguments is a stream that it reads, which a retry must rewind."""
     since: tuple[int, int] = (1, 0)
+    sees_content: bool = True
+    """Whether it may tell of a file's bytes, or carry them, other than by an entry's size and
+    checksums. A wrapper that changes the bytes then does not inherit it."""
 
 
 _operations: dict[str, Operation] = {}
@@ -361,14 +366,14 @@ class FilesystemOps(Protocol):
 
     # Asking
 
-    @_operation()
+    @_operation(sees_content=False)
     def stat(self, path: str) -> Entry:
         """Describe a file, or raise `FileNotFoundError`. Required.
 
         With `real_directories`, also describe directories, `""` being the root.
         """
 
-    @_operation(lazy=True)
+    @_operation(lazy=True, sees_content=False)
     def list_tree(self, prefix: str) -> Iterable[Entry]:
         """Give every entry below `prefix`, at any depth, in any order, with its whole path.
 
@@ -376,7 +381,7 @@ class FilesystemOps(Protocol):
         Derived from `list_page` or `list_dir`.
         """
 
-    @_operation(lazy=True)
+    @_operation(lazy=True, sees_content=False)
     def list_dir(self, prefix: str) -> Iterable[Entry]:
         """Give the files and directories directly below `prefix`, with their whole paths.
 
@@ -385,7 +390,7 @@ class FilesystemOps(Protocol):
         Derived from `list_page` or `list_tree`.
         """
 
-    @_operation()
+    @_operation(sees_content=False)
     def list_page(self, prefix: str, recursive: bool, cursor: str | None, limit: int) -> Page:
         """Give up to `limit` entries of `list_tree` (if `recursive`) or `list_dir`.
 
@@ -399,14 +404,14 @@ class FilesystemOps(Protocol):
         A sync finds by it that a whole directory is unchanged.
         """
 
-    @_operation(since=(1, 1))
+    @_operation(since=(1, 1), sees_content=False)
     def lasting_version(self, version: str) -> str:
         """Give the part of a version that stays when its file is renamed. By default all does.
 
         A sync recognises a renamed file by it, and then checks the content.
         """
 
-    @_operation()
+    @_operation(sees_content=False)
     def locate(self, path: str) -> tuple[str, str]:
         """Give the store's identity and the path's one true spelling there, with no secret.
 
@@ -414,25 +419,25 @@ class FilesystemOps(Protocol):
         By default the identity is made of the class, the authority and the options.
         """
 
-    @_operation()
+    @_operation(sees_content=False)
     def folds_names(self, prefix: str) -> bool:
         """Say whether names that differ in case or Unicode form are one name below `prefix`."""
 
-    @_operation(since=(1, 1))
+    @_operation(since=(1, 1), sees_content=False)
     def is_cached_view(self, prefix: str) -> bool:
         """Say whether `prefix` is another store's, seen through caches, as a mounted bucket is.
 
         The host then does not take a file that it cannot see there for proof of anything.
         """
 
-    @_operation(since=(1, 1))
+    @_operation(since=(1, 1), sees_content=False)
     def is_being_written(self, path: str) -> bool | None:
         """Say whether any program has the file open or mapped for writing, or None if unknown.
 
         Define it if such a program can change the content and leave the version as it is.
         """
 
-    @_operation(changes=True, since=(1, 1))
+    @_operation(changes=True, since=(1, 1), sees_content=False)
     def unmet_features(self, path: str) -> Set[str]:
         """Give those of `features` that this server, tried out near `path`, does not keep.
 
@@ -441,30 +446,30 @@ class FilesystemOps(Protocol):
 
     # Changing names
 
-    @_operation(changes=True)
+    @_operation(changes=True, sees_content=False)
     def sync_files(self, paths: Sequence[str]) -> None:
         """Make earlier writes, renames and new directories at `paths` durable, in one barrier.
 
         Define it if writes without `options.durable` can be lost.
         """
 
-    @_operation(changes=True)
+    @_operation(changes=True, sees_content=False)
     def delete(self, path: str) -> None:
         """Remove a file or link. For an absent one, return or raise `FileNotFoundError`."""
 
-    @_operation(changes=True, shortcut=True)
+    @_operation(changes=True, shortcut=True, sees_content=False)
     def delete_many(self, paths: Sequence[str]) -> Mapping[str, OSError]:
         """Remove up to 1,000 files and give the error of each that remains."""
 
-    @_operation(changes=True, stands_in_for=("delete",), shortcut=True)
+    @_operation(changes=True, stands_in_for=("delete",), shortcut=True, sees_content=False)
     def delete_version(self, path: str, version: str) -> None:
         """Remove a file if it is still `version`, else raise `SourceChangedError`."""
 
-    @_operation(changes=True)
+    @_operation(changes=True, sees_content=False)
     def mkdir(self, path: str) -> None:
         """Create one directory. With `real_directories`, fail as `os.mkdir` does."""
 
-    @_operation(changes=True)
+    @_operation(changes=True, sees_content=False)
     def rmdir(self, path: str) -> None:
         """Remove an empty directory. With `real_directories`, fail as `os.rmdir` does."""
 
@@ -497,15 +502,15 @@ class FilesystemOps(Protocol):
         the host then calls `copy`.
         """
 
-    @_operation(changes=True)
+    @_operation(changes=True, sees_content=False)
     def set_attributes(self, path: str, attributes: Attributes) -> None:
         """Change the time and mode of a file or directory, where they are not None."""
 
-    @_operation()
+    @_operation(sees_content=False)
     def read_link(self, path: str) -> str | None:
         """Give a symbolic link's text, even if it leads nowhere, or None for any other entry."""
 
-    @_operation(changes=True)
+    @_operation(changes=True, sees_content=False)
     def make_link(self, path: str, text: str) -> None:
         """Create a symbolic link, replacing a file or link at `path` in one step."""
 
@@ -718,6 +723,56 @@ class Operations(FilesystemOps, RandomAccessFileOps, WritableFileOps, MemoryRegi
     """
 
 
+class Base(Operations, Protocol):
+    """The store below a `Wrapper`, behind its own configuration, layers and retries.
+
+    Operations that its plugin lacks are derived, or raise `UnsupportedOperationError`. Writes make
+    their parents. `read_file` checks the stored checksum, `read_at` takes any range, and `locate`
+    gives an identity that differs wherever the bytes may.
+
+    For a wrapper that changes content, no checksum passes in either direction, and `write` takes
+    its size from `source`.
+    """
+
+    scheme: str
+    features: Set[str]
+    low_latency: bool
+    is_implied: bool
+    """True if the URI names no base, and this is the root of the wrapper's `default_base`."""
+
+    def can(self, operation: str) -> bool:
+        """Say whether an operation works, natively or derived."""
+
+
+class Wrapper(Backend):
+    """A scheme that stands on another, as in `wrapper+base://authority/path`. Since api 1.1.
+
+    It inherits what `keeps` makes safe, except each operation that could do the work of one that it
+    defines or sets to None. `features` lists what its own operations keep, where the base does too.
+    """
+
+    base: Base
+    """Set before the constructor runs."""
+    keeps: ClassVar[Set[str]] = frozenset()
+    """`names` if each path is the base's own, and `content` if each file's bytes are."""
+    default_base: ClassVar[str | None] = None
+    """The scheme on which it stands when the URI names none."""
+
+    def size_of(self, stored: Entry) -> int:
+        """Give the exact size of the content that a file of the base holds.
+
+        Required to inherit `stat` or a listing without keeping `content`.
+        """
+        raise NotImplementedError
+
+    def base_path(self, path: str) -> str:
+        """Give the base's file, or else its prefix, that holds all of a path or prefix.
+
+        Required without keeping `names`. The host sees by it where two URIs overlap.
+        """
+        return path
+
+
 _Error = TypeVar("_Error", bound=OSError)
 
 
@@ -761,6 +816,8 @@ class LayerContext(NamedTuple):
     authority: str
     settings: Mapping[str, Any]
     """The scheme's `read_only`, `retries` and `max_concurrency`."""
+    options: Mapping[str, Any] = MappingProxyType({})
+    """This layer's own table in the scheme's `layer_options`."""
 
 
 class TransferEvent(NamedTuple):

@@ -17,8 +17,8 @@ _STAND_IN_PASSWORDS = {"", "x", "x-oauth-basic", "api_token", "token"}
 
 # A scheme, and the ways in which the slashes after a well-known one get mistyped.
 _START = re.compile(
-    r"(?:(?<![\w.+-])(?P<known>https?|s?ftp|s3)(?:[:;]/{1,3}|//|:(?=\S))"
-    r"|modfs://(?P<inner>\w+)/|(?<![\w.+-])(?P<any>[\w.+-]*)://)",
+    r"(?:(?<![\w.+-])(?P<known>(?:[\w.-]+\+)*(?:https?|s?ftp|s3))(?:[:;]/{1,3}|//|:(?=\S))"
+    r"|modfs://(?P<inner>[\w+]+)/|(?<![\w.+-])(?P<any>[\w.+-]*)://)",
     re.IGNORECASE,
 )
 _LOGIN = re.compile(r"(?P<user>[^/:\s]*):(?P<password>[^/]*)@|(?P<alone>[^/?\s]+)@")
@@ -39,6 +39,10 @@ def declare_literal(scheme: str) -> None:
     _literal_schemes.add(scheme)
 
 
+def is_literal(scheme: str) -> bool:
+    return scheme in _literal_schemes
+
+
 def redact(text: str) -> str:
     """Mask the passwords, tokens and query values of any URIs in `text`."""
     if "@" not in text and "?" not in text:
@@ -46,7 +50,7 @@ def redact(text: str) -> str:
     # From the last, so that earlier positions hold and a URI inside another is seen too.
     for start in reversed(list(_START.finditer(text))):
         scheme = start[start.lastgroup or 0].lower()
-        rest = _mask_login(scheme, text[start.end() :])
+        rest = _mask_login(scheme.rpartition("+")[2], text[start.end() :])
         if scheme in _literal_schemes:
             rest = _NAMED_PARAMETER.sub(_mask_if_secret, rest)
         else:

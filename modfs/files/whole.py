@@ -15,13 +15,17 @@ def write(location: Location, data: Any) -> int:
     mount = location.mount
     size = memoryview(data).nbytes
     if size > mount.part_limits.preferred_size:
-        with WritableFile(location, WriteOptions(size)) as file:
-            return file.write(data)
+        return mount.repeat(lambda: _stream(location, data, size))
     if type(data) is not bytes:
         data = memoryview(data).tobytes()
     crc32 = checksums.crc32(data) if "verified_write" in mount.features else None
     mount.writable.write(location.path, io.BytesIO(data), WriteOptions(size, crc32=crc32))
     return size
+
+
+def _stream(location: Location, data: Any, size: int) -> int:
+    with WritableFile(location, WriteOptions(size)) as file:
+        return file.write(data)
 
 
 def encoded(text: str, encoding: str, errors: str | None = None) -> bytes:

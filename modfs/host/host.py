@@ -6,6 +6,7 @@ import contextlib
 import sys
 import threading
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from modfs.errors import ConfigError, InvalidURIError, PluginError, UnknownSchemeError
@@ -19,7 +20,8 @@ from modfs.host.loading.hooks import HookRegistry
 from modfs.host.loading.validation import validate
 from modfs.host.location import Location, explain
 from modfs.host.mount import Mount
-from modfs.plugin import Backend
+from modfs.host.stacking.base import BaseView, CheckedRead
+from modfs.plugin import Backend, Wrapper
 
 if TYPE_CHECKING:
     from modfs.host.layers.retry import Wait
@@ -27,17 +29,24 @@ if TYPE_CHECKING:
 
 _Key = tuple[str, str]
 _LOCAL: _Key = (uris.LOCAL_SCHEME, "")
+MOST_WRAPPERS = 16
+_resolving: ContextVar[tuple[str, ...]] = ContextVar("modfs_resolving", default=())
+"""The stacks whose parts are being looked for."""
 
 
 class Host:
     """The configuration, hooks and running backends of one filesystem."""
 
-    def __init__(self, config: ConfigTables | None = None) -> None:
+    def __init__(self, config: ConfigTables | None, checked_read: CheckedRead) -> None:
+        self._checked_read = checked_read
+        """How a wrapper reads a whole file of its base."""
         self.configuration = Configuration(config)
         self.hooks = HookRegistry(read_only)
         self._added_hooks: list[object] = []
         self._record: CallRecord | None = None
         self._classes: dict[str, type[Backend]] = {}
+        self._stacks: dict[str, tuple[str, str]] = {}
+        """The wrapper and the base of each scheme that has turned out to be a stack."""
         self._instances: dict[_Key, Instance] = {}
         self._replaced: list[Instance] = []
         self._mounts: dict[_Key, Mount] = {}
@@ -48,7 +57,7 @@ class Host:
     def __reduce__(self) -> tuple[Any, ...]:
         # What came from the file or the environment, secrets too, is found anew on arrival.
         state = (self.hooks.own_schemes.registered, self._added_hooks)
-        return Host, (self.configuration.explicit,), state
+        return Host, (self.configuration.explicit, self._checked_read), state
 
     def __setstate__(self, state: tuple[dict[str, type[Backend]], list[object]]) -> None:
         self.hooks.own_schemes.registered.update(state[0])
@@ -83,8 +92,9 @@ class Host:
         scheme = scheme.lower()
         with self._lock:
             self.hooks.own_schemes.registered[scheme] = backend_class
-            for name in [name for name in self._classes if scheme in (name, self.plugin_of(name))]:
+            for name in [name for name in self._classes if self._depends_on(name, scheme)]:
                 del self._classes[name]
+                self._stacks.pop(name, None)
                 for key in [key for key in self._instances if key[0] == name]:
                     self._replaced.append(self._instances.pop(key))
                     self._mounts.pop(key, None)
@@ -117,7 +127,24 @@ class Host:
         return sorted(found)
 
     def settings(self, scheme: str) -> dict[str, Setting]:
-        return self.configuration.settings(scheme, self._claimed_schemes())
+        """Give a scheme's own settings, over those of its wrapper if it is a known stack."""
+        others = self._claimed_schemes()
+        if scheme not in self._stacks:
+            # MODFS_CACHE_S3_SIZE is for cache+s3, and is no option of cache.
+            is_wrapper = issubclass(self._classes.get(scheme, Backend), Wrapper)
+            bases = {*others, *self.configuration.schemes()} if is_wrapper else ()
+            return self.configuration.settings(scheme, {*others, *(f"{scheme}+{b}" for b in bases)})
+        wrappers = self.settings(self._stacks[scheme][0]).items()
+        ranked = [
+            *(pair for pair in wrappers if pair[0].lower() != "plugin"),
+            *self.configuration.settings(scheme, others).items(),
+        ]
+        return dict({pair[0].lower(): pair for pair in ranked}.values())
+
+    def base_of(self, scheme: str) -> str | None:
+        """Give the scheme that a stack names below its outermost wrapper."""
+        self.backend_class(scheme)
+        return self._stacks[scheme][1] if scheme in self._stacks else None
 
     def plugin_of(self, scheme: str) -> Any:
         """Give the value of a scheme's `plugin` setting, or None."""
@@ -137,7 +164,11 @@ class Host:
         """Describe each store that has calls in flight. Any thread may ask."""
         instances = self._instances.copy().items()
         waits = (instance.retrying.wait("://".join(key)) for key, instance in instances)
-        return [wait for wait in waits if wait is not None]
+        found = {wait.store: wait for wait in waits if wait is not None}
+        for (scheme, authority), _ in instances:  # The store that is slow is the one to name.
+            if scheme in self._stacks and f"{self._stacks[scheme][1]}://{authority}" in found:
+                found[f"{scheme}://{authority}"] = found[f"{self._stacks[scheme][1]}://{authority}"]
+        return list(dict.fromkeys(found.values()))
 
     def flush_caches(self) -> None:
         discovery.rescan()
@@ -164,10 +195,21 @@ class Host:
         return {*self.hooks.own_schemes.registered, *installed}
 
     def _is_scheme(self, name: str) -> bool:
-        return name in self._classes or name in self.own_schemes() or name in self.schemes()
+        if name in self._classes or name in self.own_schemes() or name in self.schemes():
+            return True
+        return "+" in name and all(map(self._is_scheme, name.split("+")))
 
     def _is_own_scheme(self, name: str) -> bool:
-        return uris.SCHEME.fullmatch(name) is not None and name in self.own_schemes()
+        if uris.SCHEME.fullmatch(name) is None:
+            return False
+        own = self.own_schemes()
+        return name in own or (name.rpartition("+")[2] in own and self._is_scheme(name))
+
+    def _depends_on(self, name: str, scheme: str) -> bool:
+        parts = self._stacks.get(name) or [getattr(self._classes.get(name), "default_base", None)]
+        return scheme in (name, self.plugin_of(name)) or any(
+            part and self._depends_on(part, scheme) for part in parts
+        )
 
     def _load_hooks(self) -> None:
         with self._lock:
@@ -193,8 +235,32 @@ class Host:
         if found is None:
             discovery.rescan()  # It may have been installed while this program ran.
             found = self.hooks.resolve_scheme(name)
+        if found is None and "+" in name.strip("+"):
+            return self._find_stack(scheme, name)
         if found is None:
             raise self._unknown(scheme, name)
+        return found
+
+    def _find_stack(self, scheme: str, name: str) -> type[Backend]:
+        if name.count("+") > MOST_WRAPPERS or scheme in _resolving.get():
+            raise ConfigError(
+                f"The scheme {scheme} stands on itself, or on more than {MOST_WRAPPERS} others"
+            )
+        own = self.own_schemes()
+        cuts = [at for at, character in enumerate(name) if character == "+"]
+        cut = next((at for at in reversed(cuts) if name[:at] in own), cuts[0])
+        wrapper, base = name[:cut], name[cut + 1 :]
+        token = _resolving.set((*_resolving.get(), scheme))
+        try:
+            found = self.backend_class(wrapper)
+            if not issubclass(found, Wrapper) or wrapper in self._stacks:
+                raise UnknownSchemeError(
+                    f"Unknown scheme {name!r}: {wrapper} is no wrapper that can stand on {base}"
+                )
+            self.backend_class(base)
+        finally:
+            _resolving.reset(token)
+        self._stacks[scheme] = wrapper, base
         return found
 
     def _unknown(self, scheme: str, plugin: str) -> Exception:
@@ -222,28 +288,52 @@ class Host:
         tables = self.configuration.schemes()
         if scheme not in tables and (strays := tables - self.own_schemes()):
             stray = _closest(scheme, strays, 0.75)
-            if stray and stray not in self.schemes():
+            if stray and not self._is_scheme(stray):
                 raise ConfigError(
                     f"The configuration has a table [{stray}], which is no scheme: "
                     f"did you mean [{scheme}]? If it is a new scheme, give it a plugin"
                 )
 
     def _mount(self, key: _Key, uri: str) -> Mount:
-        scheme, authority = key
-        backend_class = self.backend_class(scheme)
+        backend_class = self.backend_class(key[0])
         # A lock for each store, so that one that is slow to connect holds up no other.
         with self._loading_locks.setdefault(key, threading.RLock()):
             mounts = self._mounts
             if key not in mounts:
+                base_key = self._base_key(key, backend_class)
+                base = base_key and self._mount(base_key, uri)
                 if key not in self._instances:
-                    resolved = options.resolve(scheme, backend_class, self.settings(scheme))
                     try:
-                        self._instances[key] = Instance(scheme, authority, backend_class, resolved)
+                        self._instances[key] = self._start(key, backend_class, base)
                     except OSError as error:
                         explain(error, uri)
                         raise
-                mounts[key] = Mount(self._instances[key], self.hooks)
+                elif base:
+                    self._instances[key].base.attach(base)
+                mounts[key] = Mount(self._instances[key], self.hooks, base)
             return mounts[key]
+
+    def _base_key(self, key: _Key, backend_class: type[Backend]) -> _Key | None:
+        scheme, authority = key
+        if not issubclass(backend_class, Wrapper):
+            return None
+        if scheme in self._stacks:
+            return self._stacks[scheme][1], authority
+        if backend_class.default_base is None:
+            raise InvalidURIError(
+                f"{scheme} stands on another scheme: write {scheme}+file:///path, "
+                f"{scheme}+s3://bucket/key or the like"
+            )
+        return backend_class.default_base, ""
+
+    def _start(self, key: _Key, backend_class: Any, base: Mount | None) -> Instance:
+        resolved = options.resolve(key[0], backend_class, self.settings(key[0]))
+        if base is None:
+            return Instance(*key, backend_class, resolved)
+        keeps_content = "content" in backend_class.keeps
+        view = BaseView(self._checked_read, keeps_content, is_implied=key[0] not in self._stacks)
+        view.attach(base)
+        return Instance(*key, backend_class, resolved, view, base.secrets)
 
 
 def _closest(name: str, names: Iterable[str], cutoff: float) -> str | None:

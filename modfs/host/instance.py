@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from modfs.errors import PluginError
@@ -18,8 +18,16 @@ from modfs.redaction import MASK, redact
 
 class Instance:
     def __init__(
-        self, scheme: str, authority: str, backend_class: type[Backend], resolved: Resolved
+        self,
+        scheme: str,
+        authority: str,
+        backend_class: type[Backend],
+        resolved: Resolved,
+        base: Any = None,
+        base_secrets: Iterable[str] = (),
     ) -> None:
+        self.base = base
+        """For a wrapper, what it gets as `self.base`."""
         self.scheme = scheme
         self.authority = authority
         self.resolved = resolved
@@ -29,10 +37,9 @@ class Instance:
         user, _, password = authority.rpartition("@")[0].partition(":")
         is_token = redact(f"{scheme}://{authority}").startswith(f"{scheme}://{MASK}")
         typed = [text for text in (user if is_token else "", password) if text]
-        self.error_check = ErrorCheck(scheme, (*resolved.secrets, *typed, *map(unquote, typed)))
-        construct = self.error_check.call(
-            "its constructor", functools.partial(backend_class, authority, **resolved.options)
-        )
+        self.secrets = (*resolved.secrets, *base_secrets, *typed, *map(unquote, typed))
+        self.error_check = ErrorCheck(scheme, self.secrets)
+        construct = self.error_check.call("its constructor", lambda: self._construct(backend_class))
         self._confine: Callable[[Table], Table] | None = None
         if backend_class.max_concurrency == 1:
             self._confine = self._own_thread()
@@ -56,7 +63,7 @@ class Instance:
 
     def survives_fork(self) -> bool:
         """Say whether the backend goes on in this child, and if so give it a thread again."""
-        if "fork_safe" not in self.backend.features:
+        if "fork_safe" not in self.backend.features or self.base is not None:
             return False
         if self._confine is not None:
             self._confine = lambda table: self._renew_thread()(table)
@@ -66,13 +73,28 @@ class Instance:
         if "close" in self._operations:
             self.error_check.call("close", self.table["close"])()
 
+    def helper(self, name: str) -> Callable[..., Any]:
+        """Give a method that is no operation, under the same rules for threads and errors."""
+        table: Table = {name: getattr(self.backend, name)}
+        return self.error_check.call(name, (self._confine(table) if self._confine else table)[name])
+
+    def _construct(self, backend_class: Any) -> Any:
+        if self.base is None:
+            return backend_class(self.authority, **self.resolved.options)
+        wrapper = backend_class.__new__(backend_class)
+        wrapper.base = self.base
+        wrapper.__init__(self.authority, **self.resolved.options)
+        return wrapper
+
     def _identify(self) -> str:
         import hashlib
 
         kind = type(self.backend)
         options: list[Any] = sorted(self.resolved.options.items())
-        described = repr((self.authority, options)).encode(errors="backslashreplace")
-        rounds = 100_000 if self.resolved.secrets or "@" in self.authority else 1
+        # Where a wrapper stands is for its base to say.
+        authority = self.authority if self.base is None else ""
+        described = repr((authority, options)).encode(errors="backslashreplace")
+        rounds = 100_000 if self.resolved.secrets or "@" in authority else 1
         digest = hashlib.pbkdf2_hmac("sha256", described, b"modfs", rounds).hex()
         return f"{kind.__module__}.{kind.__qualname__}:{digest[:32]}"
 

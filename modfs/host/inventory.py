@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Set
 from typing import Any, NamedTuple
 
 from modfs.errors import ModfsError, PluginError
@@ -9,6 +10,7 @@ from modfs.host.host import Host
 from modfs.host.loading import discovery, options
 from modfs.host.loading.entry_points import EntryPoint
 from modfs.host.loading.validation import defined_operations
+from modfs.host.stacking.tables import stacked_features, stacked_table
 from modfs.host.support import (
     Capabilities,
     guarantees_of,
@@ -16,7 +18,7 @@ from modfs.host.support import (
     usable_features,
     usable_operations,
 )
-from modfs.plugin import LayerContext
+from modfs.plugin import FEATURES, OPERATIONS, LayerContext, Operations, Table, Wrapper
 
 
 class PluginInfo(NamedTuple):
@@ -82,6 +84,7 @@ def describe_scheme(host: Host, scheme: str) -> SchemeInfo:
     names = {option.name for option in declared}
     declared += [options.Option(name, Any, None) for name in resolved.options if name not in names]
     in_force = {**resolved.options, **resolved.host, "plugin": host.plugin_of(scheme)}
+    in_force["layer_options"] = resolved.layer_options
 
     def option_info(option: options.Option) -> OptionInfo:
         required = option.default is options.REQUIRED
@@ -94,14 +97,31 @@ def describe_scheme(host: Host, scheme: str) -> SchemeInfo:
         )
 
     context = LayerContext(scheme, "", resolved.host)
-    defined = defined_operations(backend_class)
-    native = usable_operations(host.hooks.wrap_backend(defined, context), scheme).keys()
-    features = usable_features(backend_class.features, native)
+    defined, claimed = _operations_and_features(host, scheme)
+    layered = host.hooks.wrap_backend(defined, context, resolved.layer_options)
+    native = usable_operations(layered, scheme).keys()
+    features = usable_features(claimed, native)
     support = support_of(native, features)
     limits = (backend_class.max_concurrency, resolved.host["max_concurrency"])
     limit = min(filter(None, limits), default=None)
     capabilities = Capabilities(scheme, support, features, guarantees_of(support, features), limit)
     return SchemeInfo(_plugin_info(host, scheme), capabilities, list(map(option_info, declared)))
+
+
+def _operations_and_features(host: Host, scheme: str) -> tuple[Table, Set[str]]:
+    backend_class = host.backend_class(scheme)
+    own = defined_operations(backend_class)
+    if not issubclass(backend_class, Wrapper):
+        return own, backend_class.features
+    # With no base named, show the most that any could give.
+    operations: Iterable[str] = OPERATIONS
+    features: Set[str] = FEATURES.keys()
+    if base := host.base_of(scheme) or backend_class.default_base:
+        below = describe_scheme(host, base).capabilities
+        operations = (name for name, how in below.operations.items() if how == "native")
+        features = below.features
+    table = stacked_table(backend_class, own, {it: getattr(Operations, it) for it in operations})
+    return table, stacked_features(backend_class, table.keys(), features)
 
 
 def _from_point(scheme: str, kind: str, point: EntryPoint) -> PluginInfo:

@@ -150,6 +150,12 @@ def join(uri: str, relative: str) -> str:
     return as_directory(uri) + relative
 
 
+def join_typed(uri: str, name: str) -> str:
+    """As `join`, for a name from the user, which below a local path is spelled as `os` does."""
+    is_local = is_quoted(uri) or not re.match(f"{SCHEME.pattern}://", uri)
+    return join(uri, _utf8_text(name) if is_local else name)
+
+
 def as_directory(uri: str) -> str:
     """Give the URI with the slash after which the names inside it follow."""
     lacks_authority = uri.endswith("://") and uri.count("/") == 2

@@ -59,9 +59,10 @@ def remove_names(mount: Mount, paths: Sequence[str]) -> dict[str, OSError]:
 
 def refuse_machine_root(top: Location) -> None:
     """Raise if a directory is a machine's `/`, under whatever scheme and spelling."""
-    if "machine_root" in top.mount.features:
-        name = top.path.removesuffix("/")
-        if not name.strip("/") or not top.mount.filesystem.locate(name)[1].strip("/"):
+    mount, prefix = top.mount.ground(top.prefix)
+    if "machine_root" in mount.features:
+        name = prefix.removesuffix("/")
+        if not name.strip("/") or not mount.filesystem.locate(name)[1].strip("/"):
             raise top.explain(os_error(errno.EBUSY, "Refusing to empty the root directory"))
 
 

@@ -60,15 +60,17 @@ def descendants(top: Location) -> Iterator[Entry]:
     for found in filter(None, crawl):
         if found.error is not None:
             raise (top if found.prefix == top.prefix else top.at(found.prefix)).explain(found.error)
+        if any(map(is_temporary, lineage(found.prefix[len(top.prefix) :]))):
+            continue
         if top.mount.is_flat and found.prefix not in seen:
             for prefix in lineage(found.prefix):
                 if len(prefix) > len(top.prefix) and prefix not in seen:
                     seen.add(prefix)
                     yield Entry(prefix, is_dir=True)
         for entry in found.entries:
-            if entry.is_dir and entry.link is None:
-                crawl.enter(entry.path)
             if not is_temporary(entry.path):
+                if entry.is_dir and entry.link is None:
+                    crawl.enter(entry.path)
                 yield entry
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -44,12 +45,22 @@ def check_uri(
                 )
             )
     results = []
-    with Workspace(fs, Store(root.absolute_uri), tolerates_refusals=True) as workspace:
+
+    def note(result: Result) -> None:
+        results.append(result)
+        if on_result is not None:
+            on_result(result)
+
+    with contextlib.ExitStack() as cleaning:
+        store = Store(root.absolute_uri)
+        workspace = cleaning.enter_context(Workspace(fs, store, tolerates_refusals=True))
         for route in ROUTES if workspace.withdrawn else ROUTES[:1]:
             for case in CASES:
-                results.append(_attempt(workspace, case, route))
-                if on_result is not None:
-                    on_result(results[-1])
+                note(_attempt(workspace, case, route))
+        try:
+            cleaning.close()
+        except Exception as error:
+            note(Result("clean-up", "failed", redact(f"{workspace.name} remains: {error}")))
     return results
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pytest
 
 from modfs.filesystem import ModularFileSystem
+from modfs.plugin import Wrapper
 from modfs.testing import reporting
 from modfs.testing.case import Case, run_case
 from modfs.testing.cases import CASES
@@ -60,5 +61,7 @@ class Conformance:
 def _workspace(store: Store) -> Workspace:
     fs = ModularFileSystem(store.config)
     if store.backend is not None:
-        fs.register(store.uri.partition("://")[0], store.backend)
+        scheme = store.uri.partition("://")[0]
+        is_wrapper = issubclass(store.backend, Wrapper)
+        fs.register(scheme.partition("+")[0] if is_wrapper else scheme, store.backend)
     return Workspace(fs, store)

@@ -32,7 +32,7 @@ def lineage(path: str) -> Iterator[str]:
 
 def is_temporary(path: str) -> bool:
     """Say whether a path ends in a name made by `temporary_name`."""
-    return path.endswith(".tmp") and temporary_owner(path.rpartition("/")[2]) is not None
+    return path.endswith((".tmp", ".tmp/")) and temporary_owner(last_name(path)) is not None
 
 
 def refuse_respelling(greeting: str, path: str) -> None:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
-from modfs.plugin import Entry, marks, os_error
+from modfs.plugin import Entry, SourceChangedError, marks, os_error
 
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 5.0
@@ -138,6 +138,7 @@ class Patience:
             refusal = os_error(errno.ETIMEDOUT, f"The store has stopped answering ({self.trouble})")
             marks(refusal).passing = True
             raise refusal
+        failing_since = 0.0
         for attempt in itertools.count():
             try:
                 return operation(*args)
@@ -146,10 +147,14 @@ class Patience:
                 noted.after_retry |= attempt > 0
                 if not noted.retryable:
                     raise
-                self._note_failure(error, started)
-                if not attempt:
-                    failing_since = self._trouble_since
-                if not self._allows_retry(error, attempt, began, started, failing_since):
+                if isinstance(error, SourceChangedError):
+                    # The store is well, and a file that keeps changing will go on doing so.
+                    goes_on = attempt < (RETRIES if self._retries is None else self._retries)
+                else:
+                    self._note_failure(error, started)
+                    failing_since = failing_since or self._trouble_since
+                    goes_on = self._allows_retry(error, attempt, began, started, failing_since)
+                if not goes_on:
                     # A call that waits on this one, such as a write that reads from here, must
                     # not start over.
                     noted.retryable = False

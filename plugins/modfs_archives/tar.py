@@ -59,6 +59,9 @@ class TarReader:
         assert file is not None
         return file
 
+    def end_of(self, member: tarfile.TarInfo) -> int | None:
+        return None if isinstance(self._bytes, Unpacked) else member.offset_data + member.size
+
     def expect_any_order(self) -> None:
         if isinstance(self._bytes, Unpacked):
             self._bytes.expect_any_order()

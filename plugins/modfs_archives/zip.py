@@ -54,6 +54,10 @@ class ZipReader:
             raise lacking(_LACKING.get(method, f"method {method}"))
         return Unpacked(functools.partial(self._checked_pieces, member))
 
+    def end_of(self, member: zipfile.ZipInfo) -> int | None:
+        """Only the member's own header tells how long that is, and few pass a kibibyte."""
+        return member.header_offset + 1024 + member.compress_size
+
     def expect_any_order(self) -> None:
         """Members are compressed one by one, so their order costs nothing."""
 

@@ -86,17 +86,18 @@ def test_a_new_project_installs_passes_its_tests_and_follows_its_readme(shell, t
 
 
 def test_the_tutorial_works_as_written(shell, tmp_path):
-    exports, output = "", ""
+    exports, output, printed = "", "", ""
     blocks = FENCE.findall((CHECKOUT / "docs/plugin-tutorial.md").read_text())
     for language, title, text in blocks:
         if title:
             (tmp_path / title).write_text(text)
         elif language == "sh":
             output = shell(exports + text, tmp_path)
+            printed += output
             exports += "".join(re.findall(r"^export .*\n", text, re.MULTILINE))
         else:
             assert (language, text) == ("text", output)
-    assert passed(output) > 104
+    assert passed(printed) > 104
 
     plugin = tmp_path / "modfs_hex.py"
     claim = '"atomic_write", "exclusive_write"'

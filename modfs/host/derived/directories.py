@@ -55,7 +55,7 @@ class Directories:
         if kind is None:
             self._mark(path)
 
-    @slot(lambda can: can.has_markers and "delete" in can.operations)
+    @slot(lambda can: can.has_markers and can.deletes)
     def rmdir(self, path: str) -> None:
         if not self._native.real_directories and next(self._listing.list_tree(path), None):
             raise os_error(errno.ENOTEMPTY)
@@ -70,8 +70,10 @@ class Directories:
         with contextlib.suppress(FileNotFoundError):
             if "rmdir" in self._table:
                 self._table["rmdir"](prefix[:-1])
-            else:
+            elif "delete" in self._table:
                 self._table["delete"](prefix)
+            elif error := self._table["delete_many"]([prefix]).get(prefix):
+                raise error
 
     def with_parents(self, path: str, create: Callable[[], _T], *, finishes: bool = True) -> _T:
         """Call `create`, and again after making the parents if it missed them.
@@ -114,12 +116,6 @@ class Directories:
             except OSError:
                 return
             self._provisional.discard(prefix)
-
-    def make_parents(self, path: str) -> bool:
-        """Make the parents of `path` for good, and say whether it is a path that needs any."""
-        needs_any = self._make_parents(path, set())
-        self.keep_parents(path)
-        return needs_any
 
     def _make_parents(self, path: str, made: set[str]) -> bool:
         parent = parent_prefix(path)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import TypeVar
 
 from modfs.errors import SourceChangedError
 from modfs.host.derived.native import Native
@@ -13,6 +15,9 @@ from modfs.host.derived.publishing import Publishing, new_spool
 from modfs.host.derived.reading import STREAM_CHUNK, Reading
 from modfs.plugin import Entry, Upload, WriteOptions
 from modfs.toolkit import checksums, staging
+
+KEPT_FOR_A_NEW_START = 8 * 2**20
+_T = TypeVar("_T")
 
 
 def onto(native: Native, base: Entry | None, options: WriteOptions) -> WriteOptions:
@@ -121,6 +126,12 @@ class StreamedDraft(Draft):
     """For a plugin with a writer of its own."""
 
     def _begin(self) -> None:
+        may_fail_in_passing = "no_network" not in self._native.features
+        self._kept = bytearray() if may_fail_in_passing and not self._options.append else None
+        """All bytes so far, while they are few enough to keep for a new start."""
+        self._open()
+
+    def _open(self) -> None:
         options = self._options
         # The plugin learns of durability only now, and a sync may yet be asked for.
         if "durable_write" in self._native.features and not self._native.has("sync_writer"):
@@ -142,16 +153,45 @@ class StreamedDraft(Draft):
         self._is_open = True
         self._is_prepared = False
 
+    def _persist(self, step: Callable[[], _T]) -> _T:
+        """Take a step, and after a passing failure start the file again and retake it."""
+        kept, attempts = self._kept, itertools.count()
+        if kept is None:
+            return step()
+
+        def attempt() -> _T:
+            if next(attempts):
+                with contextlib.suppress(OSError):
+                    self.release()
+                self._open()
+                if kept:
+                    self._send(memoryview(bytes(kept)))
+            return step()
+
+        result: _T = self._native.repeat(attempt)
+        return result
+
     def write(self, data: memoryview) -> None:
+        self._persist(lambda: self._send(data))
+        if self._kept is not None and self._size <= KEPT_FOR_A_NEW_START:
+            self._kept += data
+        else:
+            self._kept = None
+
+    def _send(self, data: memoryview) -> None:
         self._native.table["write_chunk"](self._handle, data)
         self._size += len(data)
         if self._crc32 is not None:
             self._crc32 = checksums.crc32(data, self._crc32)
 
     def flush(self) -> None:
-        self._native.optional("flush_writer")(self._handle)
+        self._persist(lambda: self._native.optional("flush_writer")(self._handle))
 
     def prepare(self) -> None:
+        self._persist(self._prepare)
+        self._kept = None  # A transaction may hold any number of prepared files.
+
+    def _prepare(self) -> None:
         if not self._is_prepared:
             self._native.optional("prepare_writer")(self._handle)
             self._is_prepared = True
@@ -159,16 +199,20 @@ class StreamedDraft(Draft):
     def sync(self) -> Entry | None:
         if not self._native.has("sync_writer"):
             return super().sync()
-        self._native.table["sync_writer"](self._handle)
+        self._persist(lambda: self._native.table["sync_writer"](self._handle))
+        self._kept = None
         self._looks_first = False  # The temporary file's name is no longer known.
         return None
 
     def commit(self, durable: bool) -> Entry | None:
+        return self._persist(self._commit)
+
+    def _commit(self) -> Entry | None:
         outcomes, sent = self._publishing.outcomes, Sent(self._size, self._crc32)
         # A `StagedWriter` looks for itself.
         if self._looks_first and not isinstance(self._handle, staging.StagedWriter):
             assert self._write_id is not None
-            self.prepare()
+            self._prepare()
             if staged := outcomes.staged(self._path, self._write_id):
                 sent.require(staged)
         reply = self._native.table["commit_writer"](self._handle)

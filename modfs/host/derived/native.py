@@ -68,6 +68,8 @@ class Native:
     """How many calls are worth having in flight for one job."""
     identity: Callable[[], str]
     """Stands for the store of a plugin that has no `locate`."""
+    repeat: Callable[[Callable[[], Any]], Any]
+    """`Mount.repeat`."""
 
     def has(self, *names: str) -> bool:
         """Say whether the plugin has any of these operations."""

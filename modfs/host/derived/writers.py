@@ -63,7 +63,16 @@ class Writing:
     def _write(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         if options.size is not None and options.size <= self._largest_write and not options.append:
             return self._publishing.write(path, source, options)
-        return write_whole(self._open(path, options), source, options.size)
+        if options.append or not source.seekable():
+            return write_whole(self._open(path, options), source, options.size)
+        start = source.tell()
+
+        def attempt() -> Entry | None:
+            source.seek(start)
+            return write_whole(self._open(path, options), source, options.size)
+
+        entry: Entry | None = self.native.repeat(attempt)
+        return entry
 
     @slot(lambda can: can.writes)
     def open_writer(self, path: str, options: WriteOptions) -> Writer:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import pluggy
 
-from modfs.errors import ModfsError, PluginError
+from modfs.errors import ConfigError, ModfsError, PluginError
 from modfs.host.loading import discovery
 from modfs.plugin import OPERATIONS, Hooks, LayerContext, Table, TransferEvent
 
@@ -76,11 +77,22 @@ class HookRegistry:
         except Exception as error:
             raise PluginError(f"A hook failed to resolve {scheme}: {error!r}") from error
 
-    def wrap_backend(self, table: Table, context: LayerContext) -> Table:
+    def wrap_backend(
+        self, table: Table, context: LayerContext, options: Mapping[str, Mapping[str, Any]]
+    ) -> Table:
         """Pass the table through each layer in pluggy's order, so the first is the innermost."""
-        for layer in reversed(self._manager.hook.modfs_wrap_backend.get_hookimpls()):
+        layers = self._manager.hook.modfs_wrap_backend.get_hookimpls()
+        options = {name.lower(): own for name, own in options.items()}
+        names = {_name_of(layer.plugin).lower() for layer in layers} - {"read_only", "callrecord"}
+        if strays := sorted(options.keys() - names):  # A guard must not be silently out of use.
+            raise ConfigError(
+                f"[{context.scheme}] has layer_options for {strays[0]!r}, which is no layer in use "
+                f"(there are: {', '.join(sorted(names)) or 'none'})"
+            )
+        for layer in reversed(layers):
             inner, table = table, dict(table)  # A layer may edit it.
-            arguments = {"table": table, "context": context}
+            own = MappingProxyType(options.get(_name_of(layer.plugin).lower(), {}))
+            arguments = {"table": table, "context": context._replace(options=own)}
             try:
                 wrapped = layer.function(*(arguments[name] for name in layer.argnames))
             except ModfsError:
@@ -106,6 +118,13 @@ class HookRegistry:
 
     def transfer_event(self, event: TransferEvent) -> None:
         self._manager.hook.modfs_transfer_event(event=event)
+
+
+def _name_of(layer: object) -> str:
+    name = getattr(layer, "name", None)
+    if isinstance(name, str):
+        return name
+    return str(getattr(layer, "__name__", type(layer).__name__)).rpartition(".")[2]
 
 
 def _without_bypasses(table: Table, inner: Table, api: tuple[int, ...]) -> Table:

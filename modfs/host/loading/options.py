@@ -49,6 +49,7 @@ HOST_OPTIONS = (
     Option("read_only", bool, False),
     Option("retries", int | None, None),
     Option("max_concurrency", int | None, None),
+    Option("layer_options", dict[str, dict[str, Any]] | None, None),
 )
 _LEAST = {"retries": 0, "max_concurrency": 1}
 
@@ -60,6 +61,7 @@ class Resolved(NamedTuple):
     """For the constructor."""
     host: dict[str, Any]
     secrets: tuple[str, ...]
+    layer_options: dict[str, dict[str, Any]]
 
     def __repr__(self) -> str:
         return f"Resolved({sorted(self.options)})"
@@ -123,7 +125,8 @@ def resolve(
         raise ConfigError("; ".join(problems))
     host = {option.name: values.pop(option.name, option.default) for option in HOST_OPTIONS}
     del host["plugin"]
-    return Resolved(values, host, tuple(secrets))
+    layer_options = host.pop("layer_options") or {}
+    return Resolved(values, host, tuple(secrets), layer_options)
 
 
 def masked(option: Option, value: Any) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 
 from modfs.errors import PluginError
 from modfs.host.loading.options import HOST_OPTIONS, declared_options
-from modfs.plugin import API, FEATURES, OPERATIONS, Backend, PartLimits
+from modfs.host.stacking.inheritance import inherited_operations
+from modfs.plugin import API, FEATURES, OPERATIONS, Backend, PartLimits, Wrapper
 
 WAYS_TO_LIST = ("list_tree", "list_dir", "list_page")
 WAYS_TO_WRITE = ("write", "open_writer", "begin_upload")
@@ -48,17 +49,40 @@ def validate(candidate: Any, origin: str) -> type[Backend]:
     api: Any = getattr(candidate, "api", None)
     # A newer contract has operations and features that this host has never heard of.
     newer = _is_version(api) and api > API
+    usable: Set[str] = defined
+    if issubclass(candidate, Wrapper):
+        if problems := list(_wrapper_problems(candidate)):
+            raise PluginError(f"{origin} is not a valid wrapper: {'; '.join(problems)}")
+        usable = defined | inherited_operations(candidate, OPERATIONS.keys())
     problems = [
         *_api_problems(api),
-        *_missing_operations(defined),
+        *_missing_operations(usable),
         *(p for name in OPERATIONS if name in defined for p in _method_problems(candidate, name)),
         *(() if newer else _misspelt_operations(candidate, defined)),
-        *attribute_problems(candidate, defined, newer=newer),
+        *attribute_problems(candidate, usable, newer=newer),
         *_constructor_problems(candidate),
     ]
     if problems:
         raise PluginError(f"{origin} is not a valid plugin: {'; '.join(problems)}")
     return candidate
+
+
+def _wrapper_problems(wrapper: type[Wrapper]) -> Iterator[str]:
+    keeps: Any = wrapper.keeps
+    if not isinstance(keeps, Set) or keeps - {"names", "content"}:
+        yield 'keeps must be a set of "names", "content", both or neither'
+        return
+    if getattr(wrapper, "api", None) == (1, 0):
+        yield "it needs api = (1, 1)"
+    if "names" in keeps:
+        for name in ("locate", "base_path"):
+            if getattr(wrapper, name, None) is not getattr(Wrapper, name, None):
+                yield f"it keeps names, so its files are where the base has them: remove {name}"
+    elif wrapper.base_path is Wrapper.base_path:
+        yield "it does not keep names, so it needs base_path(self, path)"
+    describes = inherited_operations(wrapper, {"stat", *WAYS_TO_LIST})
+    if describes and "content" not in keeps and wrapper.size_of is Wrapper.size_of:
+        yield "it does not keep content, so it needs size_of(self, stored)"
 
 
 def _is_version(api: Any) -> bool:

@@ -205,7 +205,7 @@ class EqualFiles:
 def _lasting(mount: Mount, place: Place) -> Place:
     """A machine's name changes with each container, and versions tell its files apart anyway."""
     is_own_disk = mount.features >= {"machine_root", "no_network"}
-    return place._replace(store="") if is_own_disk else place
+    return place._replace(store=("" if is_own_disk else place.store) + mount.view)
 
 
 def _split_stem(source: Place, target: Place) -> tuple[str, list[tuple[str, str]]]:

@@ -113,7 +113,8 @@ def pair_for_rename(source: Location, target: Location) -> Pairing | None:
             raise os_error(errno.EISDIR)
         old = look(bare)
         theirs = place_of(target.mount, target.prefix if entry.is_dir else target.path)
-        if ours == theirs and entry.link is None and (old is None or old.link is None):
+        is_same = ours == theirs and source.mount.view == target.mount.view
+        if is_same and entry.link is None and (old is None or old.link is None):
             return None
         is_directory = old is not None and old.is_dir and old.link is None
         if old is not None and entry.is_dir != is_directory:

@@ -42,9 +42,9 @@ def refuse_known_overlaps(pairings: Sequence[Pairing], moves: bool) -> list[tupl
                 f"{sources[theirs].source.shown} and {pairing.target.shown} are the same "
                 + ("directory" if pairing.entry.is_dir else "file")
             )
-        for above in sources.keys() & _places_above(theirs):
+        for above in sources.keys() & places_above(theirs):
             raise overlap_refusal(sources[above].source, pairing.target)
-        for above in targets.keys() & _places_above(ours):
+        for above in targets.keys() & places_above(ours):
             raise overlap_refusal(pairing.source, targets[above].target)
     return [places for _, places in located]
 
@@ -57,7 +57,7 @@ def _locate(pairing: Pairing) -> tuple[Place, Place]:
         return ours, place_of(target.mount, target.prefix if entry.is_dir else target.path)
 
 
-def _places_above(place: Place) -> set[Place]:
+def places_above(place: Place) -> set[Place]:
     return {Place(place.store, prefix) for prefix in {"", *lineage(place.path)} - {place.path}}
 
 
@@ -83,6 +83,7 @@ def _only_respells(pairing: Pairing) -> bool:
 def witness(mount: Mount, prefix: str, write_id: str) -> Iterator[str]:
     """Put a hidden file in a directory for the length of the block, and give its name."""
     name, data = temporary_name(write_id), write_id.encode()
+    mount, prefix = mount.ground(prefix)  # Through a wrapper, the other side may not recognise it.
     mount.writable.write(prefix + name, io.BytesIO(data), WriteOptions(len(data)))
     try:
         yield name
@@ -93,7 +94,8 @@ def witness(mount: Mount, prefix: str, write_id: str) -> Iterator[str]:
 def sees(mount: Mount, path: str) -> bool:
     """Say whether a witness is at `path`. Some servers answer any path, so its content counts."""
     try:
-        data = mount.random_access.read_file(path)[1]
+        mount, prefix = mount.ground(parent_prefix(path))
+        data = mount.random_access.read_file(prefix + last_name(path))[1]
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
         return False
     return path.endswith(temporary_name(data.decode("ascii", "replace") or None))
@@ -106,12 +108,13 @@ def share_a_directory(written: Directory, other: Directory, write_id: str) -> bo
 
 def trees_overlap(written: Location, other: Location, write_id: str) -> bool:
     """Write a witness in one tree, and look for it wherever an overlap would put it."""
-    inner = [written.prefix[len(above) :] for above in ("", *lineage(written.prefix))]
-    places = {"", *lineage(other.prefix), *(other.prefix + tail for tail in inner)}
+    here, (mount, there) = written.mount.ground(written.prefix)[1], other.mount.ground(other.prefix)
+    is_file = there[-1:] not in ("", "/")  # An archive holds nothing that is written.
+    inner = [] if is_file else [here[len(above) :] for above in ("", *lineage(here))]
+    places = {"", *lineage(there), *(there + tail for tail in inner)}
     with naming(written), witness(written.mount, written.prefix, write_id) as name:
         paths = [place + name for place in sorted(places, key=len, reverse=True)]
-        width = other.mount.width(8)
-        return any(list(map_ordered(lambda path: sees(other.mount, path), paths, width)))
+        return any(list(map_ordered(lambda path: sees(mount, path), paths, mount.width(8))))
 
 
 def may_be_one(source: Location, target: Location, *, moves: bool) -> bool:
@@ -131,7 +134,9 @@ def refuse_hidden_overlap(route: Route, pairing: Pairing) -> None:
     """Probe before a move, and before a copy that would run into itself."""
     source, entry, target, _, old = pairing
     moves = route.policy.moves
-    if route.policy.dry_run or not (moves or (entry.is_dir and _look_nested(source, target))):
+    looks_close = _look_recoded(source, target) or (entry.is_dir and _look_nested(source, target))
+    # An archive may well be unpacked into the folder that holds it.
+    if route.policy.dry_run or not (moves or (looks_close and source.mount.keeps_names)):
         return
     if not may_be_one(source, target, moves=True):
         return
@@ -157,12 +162,22 @@ def refuse_hidden_overlap(route: Route, pairing: Pairing) -> None:
         raise overlap_refusal(source, target)
 
 
+def _look_recoded(source: Location, target: Location) -> bool:
+    """Say whether files would be replaced by another view of them if the two stores were one."""
+    if source.mount.view == target.mount.view or source.mount.is_flat != target.mount.is_flat:
+        return False
+    ours, theirs = ("/" + _whole_prefix(it) for it in (source, target))
+    return ours.endswith(theirs) or theirs.endswith(ours)
+
+
+def _whole_prefix(location: Location) -> str:
+    mount = location.mount
+    return f"{mount.authority}/{location.prefix}" if mount.is_flat else location.prefix
+
+
 def _look_nested(source: Location, target: Location) -> bool:
     """Say whether one tree would lie inside the other if their stores were one."""
-    ours, theirs = (
-        f"{it.mount.authority}/{it.prefix}" if it.mount.is_flat else it.prefix
-        for it in (source, target)
-    )
+    ours, theirs = _whole_prefix(source), _whole_prefix(target)
     if source.mount.is_flat != target.mount.is_flat or ours == theirs or not (ours and theirs):
         return False
     return ours.startswith(theirs) or theirs.startswith(ours)

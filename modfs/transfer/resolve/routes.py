@@ -17,6 +17,7 @@ from modfs.storage.remove import refuse_machine_root
 from modfs.toolkit.paths import lineage, parent_prefix
 from modfs.transfer.resolve import overlap
 from modfs.transfer.resolve.destinations import look
+from modfs.transfer.resolve.wrapped import refuse_overlap_below
 from modfs.transfer.route import Pairing, Policy, Route, Transfer, naming, place_of
 from modfs.transfer.settings import Settings
 
@@ -49,7 +50,7 @@ def share_a_store(source: Location, target: Location, *, across: bool) -> bool:
     ours, theirs = source.mount, target.mount
     if ours is theirs:
         return True
-    if type(ours.backend) is not type(theirs.backend):
+    if type(ours.backend) is not type(theirs.backend) or ours.view != theirs.view:
         return False
     if ours.authority != theirs.authority and not (
         across and "copies_across_authorities" in theirs.features
@@ -66,6 +67,7 @@ def resolve(
 ) -> list[Transfer]:
     """Give the single files first, by route, and then each tree."""
     places = overlap.refuse_known_overlaps(pairings, command.moves)
+    refuse_overlap_below(pairings, command.moves or command.deletes)
     serials, routes = itertools.count(1), dict[tuple[Mount, Mount, Policy], Route]()
     files: dict[Route, list[int]] = {}
     trees: list[tuple[Route, list[int]]] = []

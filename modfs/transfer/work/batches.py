@@ -38,7 +38,7 @@ def suits(route: Route) -> bool:
         (source.low_latency or "read_files" in source.native)
         and (target.low_latency or "write_files" in target.native)
         and route.writes_are_verified
-        and source.max_concurrency is target.max_concurrency is None
+        and not (source.is_capped or target.is_capped)
     )
 
 

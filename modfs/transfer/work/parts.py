@@ -136,6 +136,7 @@ def _fingerprint(route: Route, file: Divided, lengths: Sequence[int]) -> str:
     if file.version is None or "confirm_parts" not in route.target.native:
         return ""
     options, origin = file.upload.options, place_of(route.source, file.source.path)
+    origin = origin._replace(store=origin.store + route.source.view + route.target.view)
     facts = (origin, file.version, options.attributes, lengths, options.copies_parts, file.checksum)
     # Hashed, since the path of a URL can be a secret.
     digest = checksums.new_hash("sha256")

@@ -102,15 +102,17 @@ def pass_through(
 
 def stream(route: Route, copy: Copy, meter: Meter) -> Done:
     # What a pipe gave or took cannot be repeated.
-    for _ in range(0 if route.policy.into_pipe or copy.source.special else ATTEMPTS - 1):
+    if route.policy.into_pipe or copy.source.special:
+        return _stream_once(route, copy, meter)
+    once = functools.partial(_stream_once, route, copy, meter)
+    for _ in range(ATTEMPTS - 1):
         with contextlib.suppress(verify.DamagedError):
-            return _stream_once(route, copy, meter)
-        meter.moved = 0
-    return _stream_once(route, copy, meter)
+            return route.target.repeat(once)
+    return route.target.repeat(once)
 
 
 def _stream_once(route: Route, copy: Copy, meter: Meter) -> Done:
-    listed = copy.source
+    listed, meter.moved = copy.source, 0
     steady = is_steady(route.source, listed)
     with verify.opened(route.source, listed.path) as reader:
         confirm_kind(route, listed, source := reader.entry)

@@ -1,0 +1,1 @@
+"""Schemes that stack: `wrapper+base://authority/path`."""
