@@ -55,7 +55,7 @@ class Store:
     config: Mapping[str, Mapping[str, Any]] | None = field(default=None, repr=False)
     """As for `ModularFileSystem`."""
     backend: type[Backend] | None = None
-    """The class to register for the URI's scheme, or its outermost wrapper, if it is not installed."""
+    """The class to register for the URI's scheme or outermost wrapper, if it is not installed."""
     cannot_hold: Collection[str] = ()
     """Labels from `ODD_NAMES`. Writing such a name must raise and leave nothing behind."""
     seed: Callable[[Mapping[str, bytes]], object] | None = None

@@ -241,7 +241,8 @@ class Ledger:
     def _record_written(self, step: Copy | MakeDirectory, done: Done) -> None:
         self._unsynced.append(step.path)
         ours, theirs = done.source_version, done.target_version
-        is_safe = self._is_durable or done.action in ("skip", "")
+        # A crash can take a file's bytes and leave its timestamps, but no other kind of version.
+        is_safe = self._is_durable or not done.settles_ns or done.action in ("skip", "")
         if ours and theirs and is_safe and self._equal_files is not None:
             now, listed = time.time_ns(), step.source.mtime_ns or 0
             # Within the listed second, another change would not show. A write does not tell the

@@ -38,7 +38,7 @@ class _Archive:
         self.tree: Tree = self.reader.tree
 
     def __del__(self) -> None:
-        self.file.close()
+        self.file.release()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -154,7 +154,8 @@ class _ArchiveBackend(Wrapper):
         self._open.clear()
 
     def close(self) -> None:
-        self._open.clear()
+        while self._open:
+            self._open.popitem()[1].file.close()
         if self._remote is not None:
             self._remote.close()
 

@@ -7,6 +7,8 @@ import errno
 import io
 import os
 import re
+import sys
+import threading
 from collections import deque
 from collections.abc import Collection
 from typing import Any
@@ -93,6 +95,16 @@ class StoredFile(io.RawIOBase):
         data = self.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+    def release(self) -> None:
+        """Close without waiting: the collector may run on a thread that the base is waiting for."""
+        if self._base.low_latency:
+            self.close()
+        elif not self.closed and not sys.is_finalizing():
+            with contextlib.suppress(RuntimeError):  # The program is ending.
+                threading.Thread(target=self.close, name="modfs", daemon=True).start()
+
+    __del__ = release
 
     def close(self) -> None:
         if not self.closed and self._process == os.getpid():

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import modfs
-from modfs import ConfigError, SourceChangedError, UnsupportedOperationError
+from modfs import ConfigError, SourceChangedError, UnsupportedOperationError, transfer
 from modfs.plugin import hookimpl, retryable, temporary_name
 from modfs.testing.live import check_uri
 from modfs.toolkit import retry
@@ -127,7 +127,7 @@ def test_a_move_removes_children_before_their_parent(tmp_path):
     for path in ("d", "d/e", "d/e/f"):
         fs.mkdir(f"demo://v/{path}")
         fs.write_bytes(f"demo://v/{path}/a", b"text")
-    fs.move("demo://v/d", tmp_path / "out")
+    transfer.move(fs.host, "demo://v/d", tmp_path / "out")
     assert backend_of(fs).files == {}
 
 

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from modfs import ModularFileSystem, TransferError
+from modfs import ModularFileSystem, TransferError, transfer
 from modfs.storage.remove import refuse_machine_root
 from tests.host.backends import DictBackend
 from tests.host.wrappers import CONFIG
@@ -26,9 +26,9 @@ CALLS = {
     "sync inside": lambda fs, a, b: fs.sync(a, f"{b}/inner"),
     "mirror from inside": lambda fs, a, b: fs.sync(f"{a}/d", b, delete=True),
     "copy a file": lambda fs, a, b: fs.copy(f"{a}/d/a", f"{b}/d/a"),
-    "move a file": lambda fs, a, b: fs.move(f"{a}/d/a", f"{b}/d/a"),
+    "move a file": lambda fs, a, b: transfer.move(fs.host, f"{a}/d/a", f"{b}/d/a"),
     "rename a file": lambda fs, a, b: fs.rename(f"{a}/d/a", f"{b}/d/a"),
-    "move a tree": lambda fs, a, b: fs.move(a, f"{b}/inner"),
+    "move a tree": lambda fs, a, b: transfer.move(fs.host, f"{a}/d", f"{b}/d/inner"),
 }
 
 
@@ -64,11 +64,11 @@ def test_a_wrapper_with_names_of_its_own_overlaps_where_it_stores_them(fs, tmp_p
     wrapped = f"suffixed+file://{tmp_path}"
     fs.write_bytes(f"{wrapped}/d/a", b"text")
     for call, pair in [
-        (fs.move, [f"{wrapped}/d/a", f"{tmp_path}/d/a.x"]),
+        (fs.rename, [f"{wrapped}/d/a", f"{tmp_path}/d/a.x"]),
         (fs.sync, [f"{wrapped}/d", f"{tmp_path}/d"]),
         (fs.sync, [f"{wrapped}/d", f"{tmp_path}"]),
     ]:
-        with pytest.raises(TransferError, match="overlap"):
+        with pytest.raises(OSError, match="overlap"):
             call(*pair[::direction])
     fs.sync(f"{wrapped}/d", tmp_path / "out")
     assert tree(tmp_path) == {"d/a.x": b"text", "out/a": b"text"}
@@ -85,7 +85,7 @@ def test_a_link_does_not_replace_the_stored_file_that_it_leads_to(fs, tmp_path):
 
 def test_a_move_between_two_views_carries_the_bytes(fs, tmp_path):
     fs.write_bytes(tmp_path / "plain/a", b"text")
-    fs.move(tmp_path / "plain", f"sealed+file://{tmp_path}/vault")
+    transfer.move(fs.host, tmp_path / "plain", f"sealed+file://{tmp_path}/vault")
     assert fs.read_bytes(f"sealed+file://{tmp_path}/vault/a") == b"text"
     assert b"text" not in tree(tmp_path)["vault/a"]
 

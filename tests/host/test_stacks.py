@@ -15,6 +15,7 @@ from modfs import (
     PluginError,
     UnknownSchemeError,
     UnsupportedOperationError,
+    transfer,
 )
 from modfs.host.inventory import describe_scheme
 from modfs.plugin import OPERATIONS, Operation, Wrapper, hookimpl, retryable
@@ -198,7 +199,7 @@ def test_a_wrapper_that_changes_bytes_shows_nothing_of_what_is_stored(minio, tmp
         assert minio.get(bucket, "x/empty/") == b""
         assert fs.sync(tmp_path / "tree", f"{root}/x").copied == 0
         fs.copy(f"{root}/x/a", f"s3://{bucket}/plain")
-        fs.move(f"s3://{bucket}/plain", f"{root}/again")
+        transfer.move(fs.host, f"s3://{bucket}/plain", f"{root}/again")
         assert b"text" not in minio.get(bucket, "again")
         proxy.inject("flip_download")
         assert fs.read_bytes(f"{root}/again") == b"text"

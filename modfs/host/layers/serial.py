@@ -60,7 +60,8 @@ class OwnThread:
         self._running_listing: _Listing | None = None
         self._thread = threading.Thread(target=_serve, args=(self._tasks,), name=name, daemon=True)
         self._thread.start()
-        weakref.finalize(self, self._tasks.put, None).atexit = False
+        self._ending = weakref.finalize(self, self._tasks.put, None)
+        self._ending.atexit = False
 
     def wrap(self, table: Table) -> Table:
         return {
@@ -75,7 +76,9 @@ class OwnThread:
         return self._run(self._alone, operation, *args)
 
     def _run(self, function: Callable[..., Any], *args: Any) -> Any:
-        if threading.current_thread() is self._thread or sys.is_finalizing():
+        # A finaliser may still call once the thread has been collected along with it.
+        is_gone = sys.is_finalizing() or not self._ending.alive
+        if is_gone or threading.current_thread() is self._thread:
             return function(*args)
         task = Task(functools.partial(function, *args))
         self._tasks.put(task)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from modfs.plugin import Entry, os_error
 from modfs.storage import crawl
 from modfs.storage.crawl import Crawl, Found, Shortcut
-from modfs.toolkit.paths import is_temporary, parent_prefix
+from modfs.toolkit.paths import is_temporary, lineage, parent_prefix
 from modfs.transfer.filters import Filter
 from modfs.transfer.model import BEHIND_A_LINK, Place
 from modfs.transfer.plan.links import LinkRules
@@ -127,7 +127,7 @@ class Scan:
             if is_link and (links.keeps or links.skips):
                 entry = entry._replace(path=entry.path.removesuffix("/"), is_dir=False, size=0)
             name = entry.path[cut:]
-            if name[-4:] == ".tmp" and is_temporary(name):
+            if ".tmp" in name and is_temporary(name):
                 continue
             if chosen is not None and chosen.excludes(name):
                 passed.append(Passed(name))
@@ -162,6 +162,8 @@ class Scan:
     def _sort_out_flat(self, found: Found) -> Listing:
         cut, chosen, marker = self._cut, self._filter, found.marker
         directory = found.prefix[cut:]
+        if ".tmp/" in directory and any(map(is_temporary, lineage(directory))):
+            return Listing("")
         if chosen is not None and chosen.excludes_directory(directory):
             while chosen.excludes_directory(above := parent_prefix(directory)):
                 directory = above

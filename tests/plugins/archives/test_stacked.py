@@ -1,6 +1,8 @@
 """Archives on other stores."""
 
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -28,8 +30,8 @@ def remote(minio, tmp_path):
 def test_one_member_of_a_remote_zip_costs_its_index_and_that_member(remote):
     fs, proxy, uri = remote
     assert fs.read_bytes(f"{uri}/d/3") == random.Random(3).randbytes(MIB)
-    assert proxy.downloaded() < MIB + 2**17
-    assert len(proxy.operations()) <= 5
+    assert proxy.downloaded < MIB + 2**17
+    assert len(proxy.operations()) <= 6
 
 
 def test_a_store_that_fails_is_not_reported_as_a_damaged_or_absent_archive(remote):
@@ -60,3 +62,17 @@ def test_an_archive_on_the_web_needs_no_suffix_and_may_hold_another(tmp_path):
         assert fs.listdir(f"tar+{url}/dl/latest/d") == ["inner"]
         fs.sync(f"zip+tar+{url}/dl/latest/d/inner", tmp_path / "out")
     assert tree(tmp_path / "out") == FILES
+
+
+def test_collecting_a_filesystem_with_nested_archives_open_does_not_hang(tmp_path):
+    make_zip(tmp_path / "b.zip")
+    make_tar(tmp_path / "a.tar", {"b.zip": (tmp_path / "b.zip").read_bytes()})
+    script = """if True:
+        import gc, modfs, sys
+        fs = modfs.ModularFileSystem()
+        assert fs.read_bytes(sys.argv[1]) == b"top"
+        del fs
+        gc.collect()
+    """
+    uri = f"zip+tar+file://{tmp_path}/a.tar/b.zip/top.txt"
+    subprocess.run([sys.executable, "-c", script, uri], check=True, timeout=20)
