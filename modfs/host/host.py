@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from modfs.errors import ConfigError, InvalidURIError, PluginError, UnknownSchemeError
 from modfs.host import forks
 from modfs.host import uri as uris
+from modfs.host.base_view import BaseView, CheckedRead
 from modfs.host.instance import Instance
 from modfs.host.layers import read_only
 from modfs.host.loading import discovery, options
@@ -20,7 +21,6 @@ from modfs.host.loading.hooks import HookRegistry
 from modfs.host.loading.validation import validate
 from modfs.host.location import Location, explain
 from modfs.host.mount import Mount
-from modfs.host.stacking.base import BaseView, CheckedRead
 from modfs.plugin import Backend, Wrapper
 
 if TYPE_CHECKING:

@@ -179,7 +179,7 @@ def test_a_wrapper_that_only_reads_by_itself_keeps_all_the_ways_to_write(minio):
 
 def test_an_operation_that_is_newer_than_a_wrapper_cannot_go_around_it(monkeypatch):
     from modfs import plugin
-    from modfs.host.stacking.inheritance import inherited_operations
+    from modfs.host.loading.inheritance import inherited_operations
     from tests.host.wrappers import Reading
 
     monkeypatch.setitem(plugin._operations, "new", Operation("new", (), stands_in_for=("read",)))

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Set
 from typing import Any
 
 from modfs.errors import PluginError
+from modfs.host.loading.inheritance import inherited_operations
 from modfs.host.loading.options import HOST_OPTIONS, declared_options
-from modfs.host.stacking.inheritance import inherited_operations
 from modfs.plugin import API, FEATURES, OPERATIONS, Backend, PartLimits, Wrapper
 
 WAYS_TO_LIST = ("list_tree", "list_dir", "list_page")

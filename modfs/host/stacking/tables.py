@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Set
 from typing import Any, BinaryIO
 
+from modfs.host.loading.inheritance import inherited_operations
 from modfs.host.loading.validation import FEATURE_NEEDS, WAYS_TO_WRITE
 from modfs.host.stacking.entries import with_entries
-from modfs.host.stacking.inheritance import inherited_operations
 from modfs.plugin import OPERATIONS, Entry, Table, Wrapper, WriteOptions
 
 
