@@ -16,7 +16,6 @@ import inflate64
 import pytest
 
 import modfs
-import modfs_archives
 from modfs_archives import tar
 from tests.support.programs import require
 
@@ -164,7 +163,8 @@ def test_a_compression_that_is_lacking_is_named(fs, tmp_path):
 def test_a_member_takes_bounded_memory(tmp_path, method):
     with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as archive:
         archive.writestr("a", bytes(40 * 2**20) + b"end")
-    backend = modfs_archives.resolve("zip")("", fo=str(tmp_path / "a.zip"))
+    fs = modfs.ModularFileSystem({"zip": {"fo": str(tmp_path / "a.zip")}})
+    backend = fs.host.locate("zip:///a").mount.backend
     tracemalloc.start()
     try:
         assert backend.read_at(backend.open_reader("a"), 40 * 2**20, 3) == b"end"
