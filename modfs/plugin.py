@@ -672,10 +672,11 @@ class WritableFileOps(Protocol):
     @_operation(
         changes=True, needs=_UPLOAD, stands_in_for=("upload_part",), shortcut=True, since=(1, 1)
     )
-    def write_part_at(self, upload: Upload, offset: int, data: memoryview) -> None:
-        """Store a piece of a part at its offset in the file, over any earlier bytes.
+    def stream_part(self, upload: Upload, part: Part, fill: Callable[[Sink], object]) -> None:
+        """As `upload_part`, for a `no_network` store: call `fill(sink)`, letting errors through.
 
-        For a `no_network` store. A part that is written so has no token.
+        `sink(offset, data)` must store a piece at its offset in the file, over any earlier bytes.
+        A part that is written so has no token.
         """
 
     @_operation(changes=True, needs=_UPLOAD, shortcut=True, declines=True)

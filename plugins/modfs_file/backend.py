@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO
 
 from modfs.plugin import (
@@ -14,6 +14,7 @@ from modfs.plugin import (
     Origin,
     Part,
     Reader,
+    Sink,
     Upload,
     WriteOptions,
 )
@@ -139,8 +140,9 @@ class FileBackend(WriterOperations, Backend):
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
         return uploads.store_part(upload, part, source)
 
-    def write_part_at(self, upload: Upload, offset: int, data: memoryview) -> None:
-        uploads.store_at(upload, offset, data)
+    def stream_part(self, upload: Upload, part: Part, fill: Callable[[Sink], object]) -> None:
+        with uploads.sink_into(upload) as sink:
+            fill(sink)
 
     def copy_part(self, upload: Upload, part: Part, origin: Origin) -> Part:
         return uploads.copy_part(upload, part, origin.entry)

@@ -14,6 +14,7 @@ from modfs.plugin import (
     DeclinedError,
     Entry,
     Part,
+    Sink,
     SourceChangedError,
     Upload,
     WriteOptions,
@@ -48,11 +49,10 @@ def store_part(upload: Upload, part: Part, source: BinaryIO) -> Part:
     from zlib_ng.zlib_ng import crc32
 
     checksum = size = 0
-    turn = _turn(upload)
-    with _opened(upload) as descriptor:
+    with sink_into(upload) as sink:
         while size < part.size and (data := source.read(min(part.size - size, CHUNK_SIZE))):
-            with turn:
-                size += write_over(descriptor, data, part.offset + size)
+            sink(part.offset + size, memoryview(data))
+            size += len(data)
             checksum = crc32(data, checksum)
     if size != part.size:
         raise SourceChangedError(f"The source gave {size} bytes instead of {part.size}")
@@ -61,13 +61,17 @@ def store_part(upload: Upload, part: Part, source: BinaryIO) -> Part:
     return part._replace(crc32=checksum)
 
 
-def store_at(upload: Upload, offset: int, data: memoryview) -> None:
-    with _opened(upload) as descriptor, _turn(upload):
-        write_over(descriptor, data, offset)
+@contextlib.contextmanager
+def sink_into(upload: Upload) -> Iterator[Sink]:
+    """The file is opened once for all the pieces, since on a network share each close flushes."""
+    turn = _turns.setdefault((os.getpid(), upload.id), threading.Lock())
 
+    def sink(offset: int, data: memoryview) -> None:
+        with turn:
+            write_over(descriptor, data, offset)
 
-def _turn(upload: Upload) -> threading.Lock:
-    return _turns.setdefault((os.getpid(), upload.id), threading.Lock())
+    with _opened(upload) as descriptor:
+        yield sink
 
 
 def copy_part(upload: Upload, part: Part, origin: Entry) -> Part:

@@ -20,7 +20,7 @@ _BYTES_MOVED: dict[str, Callable[[Sequence[Any], Any], int]] = {
     "read_live": lambda args, result: len(result),
     "read_into": lambda args, result: int(result),
     "stream_range": lambda args, result: int(args[2]),
-    "write_part_at": lambda args, result: len(args[2]),
+    "stream_part": lambda args, result: int(args[1].size),
     "read_file": lambda args, result: len(result[1]),
     "read_files": lambda args, result: sum(len(file[1]) for file in result if file),
     "write_files": lambda args, result: sum(entry.size for entry in result if entry),

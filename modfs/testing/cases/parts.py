@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from modfs.errors import SourceChangedError
-from modfs.plugin import DeclinedError, Origin, Part, Upload, WriteOptions
+from modfs.plugin import DeclinedError, Origin, Part, Sink, Upload, WriteOptions
 from modfs.testing.case import Group
 from modfs.testing.cases.guarantees import ATTRIBUTES, expect_attributes, expect_checksums
 from modfs.testing.content import NEW, OLD, noise
@@ -101,15 +101,20 @@ def a_part_sent_again_replaces_the_first(box: Sandbox) -> None:
         expect_attributes(box, "file")
 
 
-@cases.case(UPLOADS, "native:write_part_at")
+@cases.case(UPLOADS, "native:stream_part")
 def a_part_written_in_pieces_replaces_earlier_bytes_with_zeros_too(box: Sandbox) -> None:
     table, data = box.mount.writable, bytes(20_000) + noise(20_000)
-    with _uploading(box, WriteOptions(len(data))) as upload:
-        table.write_part_at(upload, 0, memoryview(noise(30_000)))
+    part = Part(1, 0, len(data), zlib.crc32(data))
+
+    def fill(sink: Sink) -> None:
+        sink(0, memoryview(noise(30_000)))
         for start in range(0, len(data), 15_000):
-            table.write_part_at(upload, start, memoryview(data)[start : start + 15_000])
+            sink(start, memoryview(data)[start : start + 15_000])
+
+    with _uploading(box, WriteOptions(len(data))) as upload:
+        table.stream_part(upload, part, fill)
         box.expect_tree({}, temporary_files=True)
-        table.complete_upload(upload, [Part(1, 0, len(data), zlib.crc32(data))])
+        table.complete_upload(upload, [part])
     box.expect_tree({"file": data})
 
 

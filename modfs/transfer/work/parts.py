@@ -16,6 +16,7 @@ from modfs.plugin import (
     Origin,
     Part,
     Reader,
+    Sink,
     Upload,
     WriteOptions,
     temporary_name,
@@ -51,6 +52,8 @@ LARGEST_STORE_COPY = 256 * MIB
 LARGEST_HELD_PART = 64 * MIB
 """Between two remote stores a larger part is read twice: for its checksum, then to be sent."""
 STORE_COPY_PART = 64 * MIB
+STREAMED_PART = 32 * MIB
+FEWEST_STREAMED_PARTS = 16
 
 
 def copies_in_parts(route: Route, source: Entry) -> bool:
@@ -73,7 +76,7 @@ def bytes_held(route: Route, task: SendPart) -> int:
 
 
 def _streams_parts(route: Route) -> bool:
-    is_possible = "stream_range" in route.source.native and "write_part_at" in route.target.native
+    is_possible = "stream_range" in route.source.native and "stream_part" in route.target.native
     return is_possible and route.target_is_near
 
 
@@ -129,7 +132,9 @@ def _lengths(route: Route, size: int, check: Check | None, in_store: bool) -> Se
     needs_order = check and (check.divisions or not route.target_is_near)
     if check and needs_order and check.checksum.algorithm not in checksums.CRCS:
         raise DeclinedError
-    return equal_parts(size, part_size(size, limits))
+    # A streamed part takes no memory, so it may be long enough for its request to cost little.
+    least = min(size // FEWEST_STREAMED_PARTS, STREAMED_PART) if _streams_parts(route) else 0
+    return equal_parts(size, part_size(size, limits, least))
 
 
 def _fingerprint(route: Route, file: Divided, lengths: Sequence[int]) -> str:
@@ -206,7 +211,7 @@ def _stream_part(route: Route, task: SendPart, reader: Reader, meter: Meter) -> 
     _, file, part = task
     crc, digest = 0, None
 
-    def sink(offset: int, data: memoryview) -> None:
+    def pass_on(store: Sink, offset: int, data: memoryview) -> None:
         nonlocal crc, digest
         if offset == part.offset:  # Also after a retry.
             crc, digest, meter.moved = 0, _new_digest(file), 0
@@ -215,10 +220,15 @@ def _stream_part(route: Route, task: SendPart, reader: Reader, meter: Meter) -> 
         if digest is not None:
             digest.update(data)
         with blaming(blame_target):
-            route.target.writable.write_part_at(file.upload, offset, data)
+            store(offset, data)
 
-    with route.buffer(MIB) as buffer, blaming(blame_source):
-        route.source.random_access.stream_range(reader, part.offset, part.size, buffer, sink)
+    def fill(store: Sink) -> None:
+        sink = functools.partial(pass_on, store)
+        with route.buffer(MIB) as buffer, blaming(blame_source):
+            route.source.random_access.stream_range(reader, part.offset, part.size, buffer, sink)
+
+    with blaming(blame_target):
+        route.target.writable.stream_part(file.upload, part, fill)
     return SentPart(part._replace(crc32=crc), digest.hexdigest() if digest else f"{crc:08x}")
 
 
