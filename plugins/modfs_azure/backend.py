@@ -11,6 +11,7 @@ import secrets
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO
+from urllib.parse import quote
 
 from modfs.plugin import (
     Backend,
@@ -63,7 +64,7 @@ class AzureBackend(Backend):
         }
     )
     max_concurrency = None
-    # A block is held in memory while it is sent, hence less than Azure's 4,000 MiB.
+    # A block may be held in memory while it is sent, hence less than Azure's 4,000 MiB.
     part_limits = PartLimits(1, 8 * 2**20, 128 * 2**20, 50_000)
 
     def __init__(
@@ -223,6 +224,18 @@ class AzureBackend(Backend):
         return secrets.token_hex(12)
 
     def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
+        """The source is read once for its MD5, and again as it is sent, so no copy is held."""
+        start, running = source.tell(), hashlib.md5(usedforsecurity=False)
+        for chunk in objects.checked_chunks(source, part.size, part.crc32, 2**20):
+            running.update(chunk)
+        source.seek(start)
+        block, direct = _block_id(upload, part, running.digest()), self._container.direct
+        query = f"comp=block&blockid={quote(base64.b64encode(block.encode()), safe='')}"
+        body, headers = curl.Body(source, part.size), _transit_check(running.digest())
+        request = direct.request("PUT", upload.path, headers, body, query)
+        if request is not None and direct.send(request).status == 201:
+            return part._replace(token=block)
+        source.seek(start)
         return self._stage(upload, part, objects.read_checked(source, part.size, part.crc32))
 
     def confirm_parts(self, upload: Upload, parts: Sequence[Part]) -> Iterable[Part]:
@@ -296,8 +309,7 @@ class AzureBackend(Backend):
 
     def _stage(self, upload: Upload, part: Part, data: bytes) -> Part:
         md5 = hashlib.md5(data, usedforsecurity=False).digest()
-        # The id is of one length always, and differs between uploads and between contents.
-        block = _block_stem(upload, part) + md5.hex()[:16]
+        block = _block_id(upload, part, md5)
         with self._container.translated():
             self._blob(upload.path).stage_block(block, data, headers=_transit_check(md5))
         return part._replace(token=block)
@@ -401,6 +413,11 @@ def _flaw(path: str) -> OSError | None:
 
 def _is_plain(path: str) -> bool:
     return path[-1:] not in ("", "/") and _flaw(path) is None
+
+
+def _block_id(upload: Upload, part: Part, md5: bytes) -> str:
+    """It is of one length always, and differs between uploads and between contents."""
+    return _block_stem(upload, part) + md5.hex()[:16]
 
 
 def _block_stem(upload: Upload, part: Part) -> str:

@@ -25,8 +25,7 @@ _SCOPE = "https://storage.azure.com/.default"
 class Direct:
     def __init__(self, client: Any, proxy: str | None, ca_bundle: str | None, timeout: float):
         """`client` is the SDK's, for the container."""
-        self._base, mark, signature = client.url.partition("?")
-        self._query = mark + signature
+        self._base, _, self._signature = client.url.partition("?")
         self._version = client.api_version
         self._timeout = timeout
         # The SDK turns an account's key into a policy that signs, and a SAS into a query.
@@ -39,12 +38,18 @@ class Direct:
         self._pool = curl.Pool(options, peer)
 
     def request(
-        self, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes | curl.Body | None = None,
+        query: str = "",
     ) -> curl.Request | None:
         """Give None if it cannot be signed."""
         if not self._is_usable:
             return None
-        url = f"{self._base}/{quote(path, safe='~/')}{self._query}"
+        query = "&".join(filter(None, (query, self._signature)))
+        url = f"{self._base}/{quote(path, safe='~/')}?{query}".removesuffix("?")
         stamps = {"x-ms-version": self._version, "x-ms-date": formatdate(usegmt=True)}
         length = {} if body is None else {"content-length": str(len(body))}
         signed = HttpRequest(method, url, {**headers, **stamps, **length})

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
-from modfs.plugin import Backend, ConfigError, Entry, InvalidURIError, Reader, Secret
+from modfs.plugin import Backend, ConfigError, Entry, InvalidURIError, Reader, Secret, Sink
 from modfs.toolkit.curl import Stream
 from modfs_http.client import Client
 from modfs_http.entries import Stamp, content_range, describe, pins_version
@@ -25,7 +25,7 @@ _Value = TypeVar("_Value")
 class HttpBackend(Backend):
     """Files on a web server, read-only."""
 
-    api = (1, 0)
+    api = (1, 1)
     max_concurrency = 32
     _scheme = "http"
 
@@ -78,6 +78,17 @@ class HttpBackend(Backend):
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         file: RangedFile | StreamedFile = reader.handle
         return file.read(offset, length)
+
+    def stream_range(
+        self, reader: Reader, offset: int, length: int, buffer: memoryview, sink: Sink
+    ) -> None:
+        if not isinstance(reader.handle, RangedFile):
+            sink(offset, memoryview(self.read_at(reader, offset, length)))
+            return
+        with closing(reader.handle.pieces(offset, length, len(buffer))) as pieces:
+            for piece in pieces:
+                sink(offset, memoryview(piece))
+                offset += len(piece)
 
     def close_reader(self, reader: Reader) -> None:
         reader.handle.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+from collections.abc import Generator
 from contextlib import closing
 
 from modfs.plugin import SourceChangedError, os_error
@@ -22,13 +23,16 @@ class RangedFile:
         self._stamp = stamp
 
     def read(self, offset: int, length: int) -> bytes:
-        pieces = []
+        return b"".join(self.pieces(offset, length, length))
+
+    def pieces(self, offset: int, length: int, step: int) -> Generator[bytes, None, None]:
         end = offset + length
         while offset < end:  # A server may send less than was asked.
             with closing(self._request((offset, end - 1))) as response:
-                pieces.append(self._take(response, offset, end))
-            offset += len(pieces[-1])
-        return b"".join(pieces)
+                stop = min(end, self._advance(response, offset))
+                for start in range(offset, stop, step):
+                    yield _read_exactly(response, min(step, stop - start))
+            offset = stop
 
     def close(self) -> None:
         """Nothing stays open between reads."""
@@ -42,7 +46,8 @@ class RangedFile:
         self._final_url, response = self._client.get(self._url, span)
         return response
 
-    def _take(self, response: Stream, offset: int, end: int) -> bytes:
+    def _advance(self, response: Stream, offset: int) -> int:
+        """Check a reply and read it up to `offset`. Give the offset at which it ends."""
         if response.status in (404, 410, 416):
             raise SourceChangedError
         if response.status not in (200, 206):
@@ -59,7 +64,7 @@ class RangedFile:
                 raise os_error(errno.EPROTO, "The reply's length contradicts its range")
         for position in range(first, offset, _SKIPPED_AT_ONCE):
             _read_exactly(response, min(_SKIPPED_AT_ONCE, offset - position))
-        return _read_exactly(response, min(end, last + 1) - offset)
+        return last + 1
 
 
 def _read_exactly(response: Stream, length: int) -> bytes:

@@ -2,12 +2,13 @@
 
 import contextlib
 import datetime
+import io
 import os
 
 import pytest
 
 import modfs
-from modfs.plugin import Attributes, WriteOptions
+from modfs.plugin import Attributes, Part, Upload, WriteOptions
 from tests.support.cloud_emulators import ACCOUNT, ACCOUNT_KEY
 from tests.support.ssh_server import Relay
 
@@ -85,3 +86,13 @@ def test_both_ways_go_through_the_environment_s_proxy(azurite, container, monkey
         with contextlib.suppress(OSError):  # Azurite need not understand a proxy's request.
             backend.stat("a")
         assert relay.connections == 2
+
+
+def test_a_block_goes_without_the_sdk_and_is_known_to_it(backend, azurite, container, monkeypatch):
+    monkeypatch.setattr("azure.storage.blob.BlobClient.stage_block", None)
+    data = os.urandom(3 * 2**20 + 1)
+    upload = Upload(NAMES[1], backend.begin_upload(NAMES[1], WriteOptions()), WriteOptions())
+    part = backend.upload_part(upload, Part(1, 0, len(data)), io.BytesIO(data))
+    assert backend.confirm_parts(upload, [part]) == [part]
+    backend.complete_upload(upload, [part])
+    assert azurite.get(container, NAMES[1]) == data

@@ -15,6 +15,7 @@ import pytest
 import modfs
 from modfs import ConfigError, InvalidURIError, SourceChangedError, UnsupportedOperationError
 from modfs.plugin import Attributes, Origin, WriteOptions
+from modfs.toolkit.curl.handles import Handle
 from tests.support.cloud_emulators import connection_string
 from tests.support.programs import free_port
 
@@ -257,13 +258,22 @@ def test_az_never_publishes_bytes_damaged_on_the_way(az, monkeypatch, size):
         request.body = body and bytes([body[0] ^ 1]) + body[1:]
         return send(adapter, request, **options)
 
+    def damaging_directly(handle, request, *args, **options):
+        body = request.body if isinstance(request.body, bytes) else request.body.read(size)
+        spoilt = request._replace(body=bytes([body[0] ^ 1]) + body[1:])
+        return begin(handle, spoilt, *args, **options)
+
     az.server.put(az.bucket, "a", b"old")
-    send = HTTPAdapter.send
+    send, begin = HTTPAdapter.send, Handle.begin
     monkeypatch.setattr(HTTPAdapter, "send", damaging)
+    monkeypatch.setattr(Handle, "begin", damaging_directly)
     fs = modfs.ModularFileSystem({"az": {**az.server.options, "retries": 0}})
     with pytest.raises(OSError, match=r"damaged|HTTP 400"):
         fs.write_bytes(f"{az.uri}/a", LARGE[:size])
+    backend = fs.host.locate(az.uri).mount.backend
+    assert backend.write_files([("a", b"new", WriteOptions(3))]) == [None]
     assert az.server.get(az.bucket, "a") == b"old"
+    assert az.server.service.get_blob_client(az.bucket, "a").get_block_list("uncommitted")[1] == []
 
 
 def test_az_takes_a_flagged_blob_for_a_directory(az):
