@@ -10,7 +10,7 @@ import re
 import sys
 import threading
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from modfs.plugin import UNKNOWN_SIZE, Base, Entry, Reader, SourceChangedError, os_error
@@ -23,13 +23,8 @@ _BLOCKS_KEPT = 4
 
 def find(base: Base, path: str, known: Collection[str]) -> tuple[Entry, str]:
     """Give the file of the base into which `path` goes on, and the rest of the path."""
-    starts = [path[: slash.start()] for slash in re.finditer(r"(?<=[^/])(/|\Z)", path)]
-    if not base.can("list_dir"):
-        starts.reverse()  # A web server answers for a folder with a page.
-    # Each wrong guess costs a request.
-    starts.sort(key=lambda start: (start not in known, not _SUFFIX.search(start)))
     failure = os_error(errno.ENOENT)
-    for start in starts:
+    for start in _guesses(base, path, known):
         try:
             entry = base.stat(start)
         except OSError as error:
@@ -42,7 +37,17 @@ def find(base: Base, path: str, known: Collection[str]) -> tuple[Entry, str]:
             return entry._replace(path=start), path[len(start) + 1 :]
         if start == path.rstrip("/"):
             raise NoArchiveError
-    raise failure if starts else NoArchiveError()
+    raise failure if path.strip("/") else NoArchiveError()
+
+
+def _guesses(base: Base, path: str, known: Collection[str]) -> Iterator[str]:
+    """Give each start of `path`, the likeliest first: a wrong guess costs a request."""
+    yield from [start for start in known if f"{path}/".startswith(f"{start}/")]
+    starts = [path[: slash.start()] for slash in re.finditer(r"(?<=[^/])(/|\Z)", path)]
+    if not base.can("list_dir"):
+        starts.reverse()  # A web server answers for a folder with a page.
+    starts.sort(key=lambda start: not _SUFFIX.search(start))
+    yield from (start for start in starts if start not in known)
 
 
 class NoArchiveError(OSError):

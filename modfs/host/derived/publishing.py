@@ -23,6 +23,7 @@ from modfs.plugin import (
     temporary_name,
     temporary_owner,
 )
+from modfs.toolkit import retry
 from modfs.toolkit.paths import parent_prefix
 from modfs.toolkit.staging import new_write_id, pour
 
@@ -155,6 +156,7 @@ class Publishing:
             except WrongOutcomeError:
                 if source.closed or not (attempts_left := attempts_left - 1):
                     raise
+            retry.pause(WRITE_ATTEMPTS - attempts_left - 2)  # Racing writers must fall out of step.
 
     def _write_staged(self, path: str, source: BinaryIO, options: WriteOptions) -> Entry | None:
         staging = parent_prefix(path) + temporary_name(options.write_id)
