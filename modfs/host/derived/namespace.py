@@ -85,7 +85,11 @@ class Namespace:
             if not is_dir and target[-1:] in ("", "/"):
                 raise os_error(errno.EISDIR)
         source, target = self._name(source), self._name(target)
-        self._directories.with_parents(target, lambda: self._table["rename"](source, target))
+        try:
+            self._table["rename"](source, target)
+        except FileNotFoundError:
+            self._listing.stat(source)  # No folder is made for a source that is absent.
+            self._directories.with_parents(target, lambda: self._table["rename"](source, target))
 
     @slot()
     def make_hard_link(self, source: str, target: str) -> None:
