@@ -31,6 +31,7 @@ __all__ = [
     "Progress",
     "RandomAccessFile",
     "Report",
+    "Revision",
     "SourceChangedError",
     "Transaction",
     "TransferError",
@@ -45,24 +46,29 @@ __all__ = [
     "exists",
     "flush_caches",
     "glob",
+    "history",
     "isdir",
     "isfile",
     "join",
     "listdir",
+    "make_bucket",
     "makedirs",
     "mkdir",
     "open",
     "open_random",
     "open_region",
     "open_writable",
+    "presign",
     "read_bytes",
     "read_text",
     "record_calls",
     "register",
     "remove",
+    "remove_bucket",
     "rename",
     "rmdir",
     "rmtree",
+    "scan_history",
     "scandir",
     "schemes",
     "stat",
@@ -81,6 +87,7 @@ _HOMES = {
     "Progress": "modfs.transfer",
     "RandomAccessFile": "modfs.files.random_access",
     "Report": "modfs.transfer",
+    "Revision": "modfs.plugin",
     "Transaction": "modfs.files.transaction",
     "TransferEvent": "modfs.plugin",
     "UnclosedWriterWarning": "modfs.files.unclosed",
@@ -96,7 +103,7 @@ if TYPE_CHECKING:
     from modfs.filesystem import default_filesystem as _default_filesystem
     from modfs.host.support import Capabilities
     from modfs.interop.path import Path
-    from modfs.plugin import Entry, TransferEvent
+    from modfs.plugin import Entry, Revision, TransferEvent
     from modfs.transfer import Progress, Report
 
     __version__: str
@@ -107,24 +114,29 @@ if TYPE_CHECKING:
     exists = _default.exists
     flush_caches = _default.flush_caches
     glob = _default.glob
+    history = _default.history
     isdir = _default.isdir
     isfile = _default.isfile
     join = _default.join
     listdir = _default.listdir
+    make_bucket = _default.make_bucket
     makedirs = _default.makedirs
     mkdir = _default.mkdir
     open = _default.open
     open_random = _default.open_random
     open_region = _default.open_region
     open_writable = _default.open_writable
+    presign = _default.presign
     read_bytes = _default.read_bytes
     read_text = _default.read_text
     record_calls = _default.record_calls
     register = _default.register
     remove = _default.remove
+    remove_bucket = _default.remove_bucket
     rename = _default.rename
     rmdir = _default.rmdir
     rmtree = _default.rmtree
+    scan_history = _default.scan_history
     scandir = _default.scandir
     schemes = _default.schemes
     stat = _default.stat

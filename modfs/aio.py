@@ -13,21 +13,26 @@ __all__ = [
     "exists",
     "flush_caches",
     "glob",
+    "history",
     "isdir",
     "isfile",
     "listdir",
+    "make_bucket",
     "makedirs",
     "mkdir",
     "open",
     "open_random",
     "open_region",
     "open_writable",
+    "presign",
     "read_bytes",
     "read_text",
     "remove",
+    "remove_bucket",
     "rename",
     "rmdir",
     "rmtree",
+    "scan_history",
     "scandir",
     "stat",
     "sync",
@@ -44,21 +49,26 @@ copy = _default.copy
 exists = _default.exists
 flush_caches = _default.flush_caches
 glob = _default.glob
+history = _default.history
 isdir = _default.isdir
 isfile = _default.isfile
 listdir = _default.listdir
+make_bucket = _default.make_bucket
 makedirs = _default.makedirs
 mkdir = _default.mkdir
 open = _default.open
 open_random = _default.open_random
 open_region = _default.open_region
 open_writable = _default.open_writable
+presign = _default.presign
 read_bytes = _default.read_bytes
 read_text = _default.read_text
 remove = _default.remove
+remove_bucket = _default.remove_bucket
 rename = _default.rename
 rmdir = _default.rmdir
 rmtree = _default.rmtree
+scan_history = _default.scan_history
 scandir = _default.scandir
 stat = _default.stat
 sync = _default.sync

@@ -23,10 +23,13 @@ from modfs.host.loading.config import ConfigTables
 from modfs.host.location import Location
 from modfs.host.support import Capabilities, guarantees_of
 from modfs.host.uri import URILike
-from modfs.plugin import UNKNOWN_SIZE, Backend, Entry, WriteOptions
-from modfs.storage import remove, verify, walk
+from modfs.plugin import UNKNOWN_SIZE, Backend, Entry, Revision, WriteOptions
+from modfs.storage import labels, offers, remove, verify, walk
+from modfs.storage.labels import Pairs
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from modfs.host.layers.stats import CallRecord
 
 
@@ -66,11 +69,18 @@ class ModularFileSystem:
         buffering: int = -1,
         *,
         readahead: int | None = None,
+        version_id: str | None = None,
     ) -> io.BufferedReader: ...
 
     @overload
     def open(
-        self, uri: URILike, mode: Literal["wb", "ab", "xb"], buffering: int = -1
+        self,
+        uri: URILike,
+        mode: Literal["wb", "ab", "xb"],
+        buffering: int = -1,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> WritableFile: ...
 
     @overload
@@ -84,6 +94,7 @@ class ModularFileSystem:
         newline: str | None = None,
         *,
         readahead: int | None = None,
+        version_id: str | None = None,
     ) -> io.TextIOWrapper: ...
 
     @overload
@@ -95,6 +106,9 @@ class ModularFileSystem:
         encoding: str | None = None,
         errors: str | None = None,
         newline: str | None = None,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> TextWriter: ...
 
     @overload
@@ -108,6 +122,9 @@ class ModularFileSystem:
         newline: str | None = None,
         *,
         readahead: int | None = None,
+        version_id: str | None = None,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> Any: ...
 
     def open(
@@ -120,6 +137,9 @@ class ModularFileSystem:
         newline: str | None = None,
         *,
         readahead: int | None = None,
+        version_id: str | None = None,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> Any:
         """As the built-in `open`, in UTF-8 by default. A writer publishes when it is closed.
 
@@ -129,12 +149,18 @@ class ModularFileSystem:
         if readahead is not None and (parsed.action != "r" or operator.index(readahead) < 0):
             raise ValueError("readahead is a number of bytes, 0 or more, for a file that is read")
         if parsed.action == "r":
-            return parsed.reader(self.open_random(uri), readahead)
-        return parsed.writer(functools.partial(self.open_writable, uri))
+            if headers or metadata:
+                raise ValueError("headers and metadata are for a file that is written")
+            return parsed.reader(self.open_random(uri, version_id=version_id), readahead)
+        if version_id is not None:
+            raise ValueError("version_id names a stored version, which can only be read")
+        return parsed.writer(
+            functools.partial(self.open_writable, uri, headers=headers, metadata=metadata)
+        )
 
-    def open_random(self, uri: URILike) -> RandomAccessFile:
-        """Open the current version of a file, to read ranges of it from any thread."""
-        return RandomAccessFile(self.host, uri)
+    def open_random(self, uri: URILike, *, version_id: str | None = None) -> RandomAccessFile:
+        """Open the current or a stored version of a file, to read ranges of it from any thread."""
+        return RandomAccessFile(self.host, uri, version_id)
 
     def open_writable(
         self,
@@ -142,6 +168,9 @@ class ModularFileSystem:
         append: bool = False,
         exclusive: bool = False,
         if_version: str | None = None,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> WritableFile:
         """Open a binary file for writing.
 
@@ -150,15 +179,21 @@ class ModularFileSystem:
         """
         if exclusive and if_version is not None:
             raise ValueError("A file cannot be both absent (exclusive) and a version (if_version)")
-        options = WriteOptions(None, exclusive, if_version, append)
-        return WritableFile(self.host.locate(uri), options)
+        location = self.host.locate(uri)
+        given = labels.for_write(location, headers, metadata)
+        return WritableFile(
+            location, WriteOptions(None, exclusive, if_version, append, False, given)
+        )
 
     def open_region(self, uri: URILike) -> contextlib.AbstractContextManager[memoryview]:
         """Give a whole file as a read-only view, mapped into memory where the plugin can."""
         return _region(self.host.locate(uri))
 
-    def read_bytes(self, uri: URILike) -> bytes:
+    def read_bytes(self, uri: URILike, *, version_id: str | None = None) -> bytes:
         """Give a whole file."""
+        if version_id is not None:
+            with self.open_random(uri, version_id=version_id) as file:
+                return file.read_at(0, file.size)
         location = self.host.locate(uri)
         try:
             return verify.read_file(location.mount, location.path)[1]
@@ -166,11 +201,18 @@ class ModularFileSystem:
             location.explain(error)
             raise
 
-    def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
+    def write_bytes(
+        self,
+        uri: URILike,
+        data: bytes | bytearray | memoryview,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
+    ) -> int:
         """Create or replace a file, and give the number of bytes."""
         location = self.host.locate(uri)
         try:
-            return whole.write(location, data)
+            return whole.write(location, data, labels.for_write(location, headers, metadata))
         except OSError as error:
             location.explain(error)
             raise
@@ -181,15 +223,27 @@ class ModularFileSystem:
         encoding: str = "utf-8",
         errors: str | None = None,
         newline: str | None = None,
+        *,
+        version_id: str | None = None,
     ) -> str:
         """Give a whole file as `open(uri).read()` would."""
-        return io.TextIOWrapper(io.BytesIO(self.read_bytes(uri)), encoding, errors, newline).read()
+        data = self.read_bytes(uri, version_id=version_id)
+        return io.TextIOWrapper(io.BytesIO(data), encoding, errors, newline).read()
 
     def write_text(
-        self, uri: URILike, text: str, encoding: str = "utf-8", errors: str | None = None
+        self,
+        uri: URILike,
+        text: str,
+        encoding: str = "utf-8",
+        errors: str | None = None,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> int:
         """Create or replace a file, and give the number of characters."""
-        self.write_bytes(uri, whole.encoded(text, encoding, errors))
+        self.write_bytes(
+            uri, whole.encoded(text, encoding, errors), headers=headers, metadata=metadata
+        )
         return len(text)
 
     def transaction(self) -> Transaction:
@@ -198,8 +252,11 @@ class ModularFileSystem:
 
     # Asking
 
-    def stat(self, uri: URILike) -> Entry:
+    def stat(self, uri: URILike, *, version_id: str | None = None) -> Entry:
         """Describe a file or directory. The entry's `path` is `uri`."""
+        if version_id is not None:
+            with self.open_random(uri, version_id=version_id) as file:
+                return file.entry._replace(path=file.location.uri, size=file.size)
         location = self.host.locate(uri)
         mount, path, text = location
         try:
@@ -240,13 +297,17 @@ class ModularFileSystem:
         return walk.look(self.host.locate(uri))
 
     def listdir(self, uri: URILike = ".") -> list[str]:
-        """Give the sorted names in a directory."""
+        """Give the sorted names in a directory, or for `s3://` and its kin the buckets."""
+        if service := self.host.locate_buckets(uri):
+            return [entry.name for entry in offers.buckets(service)]
         location = self.host.locate(uri)
         prefix = location.prefix
         return sorted({walk.relative_name(entry, prefix) for entry in walk.children(location)})
 
     def scandir(self, uri: URILike = ".", recursive: bool = False) -> Iterator[Entry]:
         """Stream the entries in a directory, or with `recursive` all below it, in any order."""
+        if not recursive and (service := self.host.locate_buckets(uri)):
+            return iter(offers.buckets(service))
         return walk.scandir(self.host, self.host.locate(uri), recursive)
 
     def walk(
@@ -302,6 +363,35 @@ class ModularFileSystem:
     def rename(self, src: URILike, dst: URILike) -> None:
         """Give a file or directory the name `dst`, on any scheme. A file there is replaced."""
         transfer.rename(self.host, uris.as_text(src), uris.as_text(dst))
+
+    # What only some stores offer
+
+    def history(self, uri: URILike) -> list[Revision]:
+        """Give a file's stored versions and deletions, newest first."""
+        return offers.file_history(self.host.locate(uri))
+
+    def scan_history(self, uri: URILike, recursive: bool = False) -> Iterator[Revision]:
+        """Stream the `history` of each file that is or was in a directory, in order of name."""
+        return offers.tree_history(self.host.locate(uri), recursive)
+
+    def presign(
+        self,
+        uri: URILike,
+        expires: float | timedelta = 3600,
+        method: str = "GET",
+        *,
+        version_id: str | None = None,
+    ) -> str:
+        """Give a URL with which anyone can GET or PUT a file for `expires` seconds."""
+        return offers.presign(self.host.locate(uri), expires, method, version_id)
+
+    def make_bucket(self, uri: URILike) -> None:
+        """Create a bucket, which must not exist."""
+        offers.change_bucket(self.host.locate(uri), "make_bucket")
+
+    def remove_bucket(self, uri: URILike) -> None:
+        """Remove an empty bucket."""
+        offers.change_bucket(self.host.locate(uri), "remove_bucket")
 
     # Transfers
 

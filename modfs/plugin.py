@@ -57,6 +57,7 @@ from modfs.errors import (
 from modfs.redaction import redact
 
 __all__ = [
+    "ALL_BUCKETS",
     "API",
     "FEATURES",
     "UNKNOWN_SIZE",
@@ -67,6 +68,7 @@ __all__ = [
     "ConfigError",
     "DeclinedError",
     "Entry",
+    "HistoryPage",
     "Hooks",
     "InvalidURIError",
     "LayerContext",
@@ -77,6 +79,7 @@ __all__ = [
     "PartLimits",
     "PluginError",
     "Reader",
+    "Revision",
     "Secret",
     "Sink",
     "SourceChangedError",
@@ -119,6 +122,9 @@ FEATURES: Mapping[str, str] = MappingProxyType(
 
 UNKNOWN_SIZE = -1
 """The size of a file whose length shows only by reading it. Needs `open_reader`."""
+
+ALL_BUCKETS = "/"
+"""The authority, which no URI can spell, of the instance that is asked for `list_buckets`."""
 
 Secret: TypeAlias = Annotated[str, "secret"]
 """The annotation of an option whose value must never be shown."""
@@ -211,6 +217,30 @@ class Versions(NamedTuple):
     """All else, as `list_dir` gives it."""
 
 
+class Revision(NamedTuple):
+    """A stored version of a file, or the record of its deletion. Users get a URI as `path`."""
+
+    path: str
+    version_id: str = ""
+    size: int = 0
+    mtime_ns: int = 0
+    """When it became the current one, as exactly as the store tells."""
+    deleted: bool = False
+    is_latest: bool = False
+    version: str | None = None
+    """As in the `Entry` of this content."""
+    checksums: tuple[Checksum, ...] = ()
+    is_folder: bool = False
+    """Stands for all versions below `path`, in a listing that is not recursive."""
+
+
+class HistoryPage(NamedTuple):
+    """One reply of `list_history`. `cursor` is None on the last page; any page may be empty."""
+
+    revisions: Sequence[Revision]
+    cursor: str | None = None
+
+
 class Reader(NamedTuple):
     """One version of a file, open for reading."""
 
@@ -254,6 +284,8 @@ class Origin(NamedTuple):
 
     authority: str
     entry: Entry
+    version_id: str | None = None
+    """The stored version to read. Only a plugin with `open_revision` is given one."""
 
 
 class Upload(NamedTuple):
@@ -525,6 +557,49 @@ class FilesystemOps(Protocol):
         Raise, naming the others, if there are any. A move between disks calls it.
         """
 
+    # What only some stores offer
+
+    @_operation(since=(1, 1))
+    def accept_metadata(self, attributes: Attributes) -> Attributes:
+        """Give a user's headers and metadata as `stat` will tell them once they are written.
+
+        Raise `UnsupportedOperationError` for any that a write or copy would drop.
+        """
+
+    @_operation(
+        needs=("open_revision",),
+        stands_in_for=("stat", "list_tree", "list_dir", "list_page"),
+        since=(1, 1),
+    )
+    def list_history(
+        self, prefix: str, recursive: bool, cursor: str | None, limit: int
+    ) -> HistoryPage:
+        """As `list_page`, of all stored versions: by path, and each path's newest first."""
+
+    @_operation(needs=("list_history",), since=(1, 1))
+    def keeps_history(self) -> bool:
+        """Say whether what is replaced or deleted now stays as a version. By default it does."""
+
+    @_operation(stands_in_for=("read", "read_file", *_READER), since=(1, 1))
+    def presign_read(self, path: str, expires: int, version_id: str | None) -> str:
+        """Give a URL from which anyone can GET the file for `expires` seconds."""
+
+    @_operation(changes=True, stands_in_for=("write", "open_writer", "begin_upload"), since=(1, 1))
+    def presign_write(self, path: str, expires: int) -> str:
+        """Give a URL to which anyone can PUT the file for `expires` seconds."""
+
+    @_operation(stands_in_for=("list_tree", "list_dir", "list_page"), since=(1, 1))
+    def list_buckets(self) -> Sequence[Entry]:
+        """Give each authority, with its name as `path`. Asked of the instance for `ALL_BUCKETS`."""
+
+    @_operation(changes=True, stands_in_for=("mkdir", "write"), since=(1, 1))
+    def make_bucket(self) -> None:
+        """Create this instance's authority, or raise `FileExistsError`."""
+
+    @_operation(changes=True, stands_in_for=("rmdir", "delete"), since=(1, 1))
+    def remove_bucket(self) -> None:
+        """Remove this instance's authority. Fail with `ENOTEMPTY` if it holds anything."""
+
     # Housekeeping
 
     @_operation()
@@ -561,6 +636,10 @@ class RandomAccessFileOps(Protocol):
     @_operation(needs=_READER)
     def open_reader(self, path: str) -> Reader:
         """Open the current version of a file. Needs `read_at`."""
+
+    @_operation(needs=_READER, stands_in_for=("open_reader", "read", "read_file"), since=(1, 1))
+    def open_revision(self, path: str, version_id: str) -> Reader:
+        """As `open_reader`, of a stored version. Never give another in its place."""
 
     @_operation(needs=_READER)
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:

@@ -12,7 +12,7 @@ from modfs.host import forks, threads
 from modfs.host.derived.reading import STREAM_CHUNK
 from modfs.host.host import Host
 from modfs.host.uri import URILike
-from modfs.plugin import UNKNOWN_SIZE, Entry, Reader
+from modfs.plugin import UNKNOWN_SIZE, Entry, RandomAccessFileOps, Reader
 from modfs.storage import verify
 
 MERGE_GAP = 32 * 2**10
@@ -25,13 +25,17 @@ class RandomAccessFile:
 
     _reader: Reader | None = None
 
-    def __init__(self, host: Host, uri: URILike) -> None:
+    def __init__(self, host: Host, uri: URILike, version_id: str | None = None) -> None:
+        if version_id is not None and not (isinstance(version_id, str) and version_id):
+            raise ValueError(f"version_id must be one that history gave, not {version_id!r}")
+        self.version_id = version_id
+        """The stored version that was asked for, if any."""
         self._host = host
         self.location = location = host.locate(uri)
         self._generation = forks.generation
         self._operations = location.mount.random_access
         try:
-            self._reader = self._operations.open_reader(location.path)
+            self._reader = self._open_on(self._operations)
         except OSError as error:
             location.explain(error)
             raise
@@ -57,7 +61,7 @@ class RandomAccessFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._open_reader()
-        return _reopen, (self._host, self.location.absolute_uri, self.entry)
+        return _reopen, (self._host, self.location.absolute_uri, self.entry, self.version_id)
 
     @property
     def name(self) -> str:
@@ -159,6 +163,11 @@ class RandomAccessFile:
         else:
             forks.abandon(reader)
 
+    def _open_on(self, operations: RandomAccessFileOps) -> Reader:
+        if self.version_id is None:
+            return operations.open_reader(self.location.path)
+        return operations.open_revision(self.location.path, self.version_id)
+
     def _open_reader(self) -> Reader:
         if self._reader is None:
             raise ValueError("I/O operation on closed file")
@@ -170,7 +179,7 @@ class RandomAccessFile:
         mount = self._host.relocate(self.location).mount
         if "fork_safe" not in mount.features:
             forks.abandon(inherited)
-            reader = mount.random_access.open_reader(self.location.path)
+            reader = self._open_on(mount.random_access)
             if not _is_same(reader.entry, self.entry):
                 mount.random_access.close_reader(reader)
                 raise SourceChangedError
@@ -183,8 +192,8 @@ def _is_same(now: Entry, then: Entry) -> bool:
     return (now.version, now.size, now.mtime_ns) == (then.version, then.size, then.mtime_ns)
 
 
-def _reopen(host: Host, uri: str, expected: Entry) -> RandomAccessFile:
-    file = RandomAccessFile(host, uri)
+def _reopen(host: Host, uri: str, expected: Entry, version_id: str | None) -> RandomAccessFile:
+    file = RandomAccessFile(host, uri, version_id)
     if not _is_same(file.entry, expected):
         file.close()
         raise file.location.explain(SourceChangedError())

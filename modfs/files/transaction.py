@@ -19,6 +19,8 @@ from modfs.host.host import Host
 from modfs.host.location import Location
 from modfs.host.uri import URILike
 from modfs.plugin import WriteOptions
+from modfs.storage import labels
+from modfs.storage.labels import Pairs
 
 
 class _HeldFile(WritableFile):
@@ -122,13 +124,18 @@ class Transaction:
         encoding: str | None = None,
         errors: str | None = None,
         newline: str | None = None,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> Any:
         """As `modfs.open`, for writing."""
         with self._fatal():
             parsed = Mode.parse(mode, buffering, encoding, errors, newline)
             if parsed.action == "r":
                 raise ValueError("A transaction only writes: read with modfs.open")
-            file = parsed.writer(functools.partial(self.open_writable, uri))
+            file = parsed.writer(
+                functools.partial(self.open_writable, uri, headers=headers, metadata=metadata)
+            )
         if isinstance(file, TextWriter):
             self._texts.append(file)
         return file
@@ -139,41 +146,61 @@ class Transaction:
         append: bool = False,
         exclusive: bool = False,
         if_version: str | None = None,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> WritableFile:
         if self._generation != forks.generation:
             raise ValueError("Open files inside `with modfs.transaction() as tx:`, in its process")
         with self._fatal():
-            return self._hold(self._host.locate(uri), append, exclusive, if_version)
+            location = self._host.locate(uri)
+            given = labels.for_write(location, headers, metadata)
+            return self._hold(
+                location, WriteOptions(None, exclusive, if_version, append, False, given)
+            )
 
-    def _hold(
-        self, location: Location, append: bool, exclusive: bool, if_version: str | None
-    ) -> WritableFile:
+    def _hold(self, location: Location, options: WriteOptions) -> WritableFile:
         place = _place_of(location)
         earlier = self._staged.get(place)
         # These go by what is published, which the earlier file would change under them.
-        builds_on_it = append or exclusive or if_version is not None
+        builds_on_it = options.append or options.exclusive or options.if_version is not None
         if builds_on_it and earlier is not None and (earlier.is_prepared or not earlier.closed):
             message = "The transaction already writes this file: keep it open and write on"
             raise location.explain(os_error(errno.EBUSY, message))
         # Durable, so that not even a power cut can leave a later file without an earlier one.
-        durable = "durable_write" in location.mount.features
-        options = WriteOptions(None, exclusive, if_version, append, durable)
-        if append and "append_in_place" in location.mount.features:
+        options = options._replace(durable="durable_write" in location.mount.features)
+        if options.append and "append_in_place" in location.mount.features:
             options = _staged_append(location, options)
         file = _HeldFile(location, options)
         self._files.append(file)
         self._staged[place] = file
         return file
 
-    def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
-        with self.open_writable(uri) as file:
+    def write_bytes(
+        self,
+        uri: URILike,
+        data: bytes | bytearray | memoryview,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
+    ) -> int:
+        with self.open_writable(uri, headers=headers, metadata=metadata) as file:
             return file.write(data)
 
     def write_text(
-        self, uri: URILike, text: str, encoding: str = "utf-8", errors: str | None = None
+        self,
+        uri: URILike,
+        text: str,
+        encoding: str = "utf-8",
+        errors: str | None = None,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> int:
         with self._fatal():
-            self.write_bytes(uri, whole.encoded(text, encoding, errors))
+            self.write_bytes(
+                uri, whole.encoded(text, encoding, errors), headers=headers, metadata=metadata
+            )
         return len(text)
 
     @contextlib.contextmanager

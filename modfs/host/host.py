@@ -18,10 +18,10 @@ from modfs.host.layers import read_only
 from modfs.host.loading import discovery, options
 from modfs.host.loading.config import ConfigTables, Configuration, Setting
 from modfs.host.loading.hooks import HookRegistry
-from modfs.host.loading.validation import validate
+from modfs.host.loading.validation import defined_operations, validate
 from modfs.host.location import Location, explain
 from modfs.host.mount import Mount
-from modfs.plugin import Backend, Wrapper
+from modfs.plugin import ALL_BUCKETS, Backend, Wrapper
 
 if TYPE_CHECKING:
     from modfs.host.layers.retry import Wait
@@ -80,6 +80,16 @@ class Host:
         return tuple.__new__(
             Location, (self._mounts.get(key) or self._mount(key, text), path, text)
         )
+
+    def locate_buckets(self, uri: uris.URILike) -> Location | None:
+        """Give what a bare `scheme://` stands for, if that is a list of buckets."""
+        text = uris.as_text(uri)
+        scheme = text.removesuffix("://").lower()
+        if not (text.endswith("://") and uris.SCHEME.fullmatch(scheme)):
+            return None
+        if "list_buckets" not in defined_operations(self.backend_class(scheme)):
+            return None
+        return Location(self._mount((scheme, ALL_BUCKETS), text), "", text)
 
     def relocate(self, location: Location) -> Location:
         """Give the same place on this process's own mount, which differs after a fork."""

@@ -184,11 +184,15 @@ class AsyncTransaction(Resource):
     def open_writable(self, *args: Any, **options: Any) -> Opening[AsyncFile]:
         return Opening(AsyncFile, partial(self._inner.open_writable, *args, **options), writes=True)
 
-    async def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
-        return int(await self._call(self._inner.write_bytes, uri, data))
+    async def write_bytes(
+        self, uri: URILike, data: bytes | bytearray | memoryview, **labels: Any
+    ) -> int:
+        return int(await self._call(partial(self._inner.write_bytes, uri, data, **labels)))
 
-    async def write_text(self, uri: URILike, text: str, encoding: str = "utf-8") -> int:
-        return int(await self._call(self._inner.write_text, uri, text, encoding))
+    async def write_text(
+        self, uri: URILike, text: str, encoding: str = "utf-8", **labels: Any
+    ) -> int:
+        return int(await self._call(partial(self._inner.write_text, uri, text, encoding, **labels)))
 
 
 R = TypeVar("R", bound=Resource)

@@ -19,7 +19,8 @@ from modfs.interop.async_files import (
     Resource,
     iterate,
 )
-from modfs.plugin import Entry
+from modfs.plugin import Entry, Revision
+from modfs.storage.labels import Pairs
 from modfs.toolkit import retry
 from modfs.transfer import Progress
 
@@ -112,17 +113,21 @@ class AsyncFileSystem:
     capabilities = _awaitable(ModularFileSystem.capabilities, ask)
     exists = _awaitable(ModularFileSystem.exists, ask)
     glob = _awaitable(ModularFileSystem.glob, ask)
+    history = _awaitable(ModularFileSystem.history, ask)
     isdir = _awaitable(ModularFileSystem.isdir, ask)
     isfile = _awaitable(ModularFileSystem.isfile, ask)
     listdir = _awaitable(ModularFileSystem.listdir, ask)
+    presign = _awaitable(ModularFileSystem.presign, ask)
     read_bytes = _awaitable(ModularFileSystem.read_bytes, ask)
     read_text = _awaitable(ModularFileSystem.read_text, ask)
     stat = _awaitable(ModularFileSystem.stat, ask)
 
     flush_caches = _awaitable(ModularFileSystem.flush_caches, ask)
+    make_bucket = _awaitable(ModularFileSystem.make_bucket, act)
     makedirs = _awaitable(ModularFileSystem.makedirs, act)
     mkdir = _awaitable(ModularFileSystem.mkdir, act)
     remove = _awaitable(ModularFileSystem.remove, act)
+    remove_bucket = _awaitable(ModularFileSystem.remove_bucket, act)
     rename = _awaitable(ModularFileSystem.rename, act)
     rmdir = _awaitable(ModularFileSystem.rmdir, act)
     rmtree = _awaitable(ModularFileSystem.rmtree, act)
@@ -137,13 +142,20 @@ class AsyncFileSystem:
         ) as region:
             yield region._inner
 
-    async def write_bytes(self, uri: URILike, data: bytes | bytearray | memoryview) -> int:
+    async def write_bytes(
+        self,
+        uri: URILike,
+        data: bytes | bytearray | memoryview,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
+    ) -> int:
         stop = Stop()
 
         def write() -> int:
             view = memoryview(data)
             view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(bytes(view))
-            with self.blocking.open_writable(uri) as file:
+            with self.blocking.open_writable(uri, headers=headers, metadata=metadata) as file:
                 for start in range(0, len(view), _PIECE_SIZE):
                     stop.check()
                     with retry.cancelled_by(stop):
@@ -154,13 +166,25 @@ class AsyncFileSystem:
         return await act(write, stop)
 
     async def write_text(
-        self, uri: URILike, text: str, encoding: str = "utf-8", errors: str | None = None
+        self,
+        uri: URILike,
+        text: str,
+        encoding: str = "utf-8",
+        errors: str | None = None,
+        *,
+        headers: Pairs = None,
+        metadata: Pairs = None,
     ) -> int:
-        await self.write_bytes(uri, text.encode(encoding, errors or "strict"))
+        await self.write_bytes(
+            uri, text.encode(encoding, errors or "strict"), headers=headers, metadata=metadata
+        )
         return len(text)
 
     def scandir(self, uri: URILike, recursive: bool = False) -> AsyncIterator[Entry]:
         return iterate(lambda: self.blocking.scandir(uri, recursive), batch_size=1000)
+
+    def scan_history(self, uri: URILike, recursive: bool = False) -> AsyncIterator[Revision]:
+        return iterate(lambda: self.blocking.scan_history(uri, recursive), batch_size=1000)
 
     def walk(
         self,

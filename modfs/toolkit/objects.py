@@ -5,11 +5,17 @@ from __future__ import annotations
 import errno
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import BinaryIO, NamedTuple
 
-from modfs.plugin import Attributes, SourceChangedError, WriteOptions, os_error
+from modfs.plugin import (
+    Attributes,
+    SourceChangedError,
+    UnsupportedOperationError,
+    WriteOptions,
+    os_error,
+)
 from modfs.toolkit import checksums
 
 CONTENT_HEADERS = (
@@ -84,6 +90,16 @@ class MetadataFormat(NamedTuple):
         if options.write_id and is_guarded(options):
             metadata[self.write_id] = options.write_id
         return metadata
+
+    def refuse_unkept(self, attributes: Attributes, headers: Collection[str]) -> None:
+        """For `accept_metadata`: raise for any header but these, and for a name that is taken."""
+        for name, _ in attributes.headers:
+            if name not in headers:
+                known = ", ".join(sorted(headers))
+                raise UnsupportedOperationError(f"The store keeps no header {name}, only {known}")
+        for name, _ in attributes.metadata:
+            if self._is_ours(name.lower()):
+                raise UnsupportedOperationError(f"modfs itself keeps metadata named {name}")
 
     def is_own_write(self, metadata: Mapping[str, str], options: WriteOptions) -> bool:
         """After a lost reply, the winner of a race may be this write's own first attempt."""

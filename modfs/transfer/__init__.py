@@ -9,7 +9,7 @@ The engine is imported only when a transfer starts.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, BinaryIO, Unpack
 
 from modfs.transfer.options import URI, Links, SyncOptions, TransferOptions
@@ -94,6 +94,8 @@ def copy_stream(
     size_hint: int | None = None,
     *,
     allow_empty: bool = False,
+    headers: Mapping[str, str] | None = None,
+    metadata: Mapping[str, str] | None = None,
     dry_run: bool = False,
     bwlimit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
@@ -105,6 +107,8 @@ def copy_stream(
 
     options = TransferOptions(
         allow_empty=allow_empty,
+        headers=headers,
+        metadata=metadata,
         dry_run=dry_run,
         bwlimit=bwlimit,
         progress=progress,

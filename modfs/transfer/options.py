@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
 
 from modfs.host.uri import URILike
@@ -33,6 +33,10 @@ class SyncOptions(TypedDict, total=False):
     """Take files of equal size and time to be equal."""
     links: Links | None
     """What to do with symbolic links in the source. The default is `keep`."""
+    headers: Mapping[str, str] | None
+    """Such as `Cache-Control`, for each copy. A sync also puts them on files that are equal."""
+    metadata: Mapping[str, str] | None
+    """The user's own pairs, likewise. Both are added to what a source has."""
     jobs: int | None
     """How many files and parts to move at once. The default suits the stores."""
     bwlimit: float | None

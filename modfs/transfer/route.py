@@ -12,7 +12,7 @@ from modfs.errors import marks
 from modfs.host import uri as uris
 from modfs.host.location import Location
 from modfs.host.mount import Mount
-from modfs.plugin import Entry
+from modfs.plugin import Attributes, Entry
 from modfs.redaction import redact
 from modfs.transfer.model import Place
 
@@ -43,6 +43,8 @@ class Policy(NamedTuple):
     keeps_extras: bool = False
     """Hard links and extended attributes go along."""
     umask: int = 0
+    labels: Attributes | None = None
+    """The headers and metadata that each copy gets."""
 
 
 class Route:

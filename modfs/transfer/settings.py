@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from modfs.host.host import Host
-from modfs.plugin import TransferEvent
-from modfs.storage import verify
+from modfs.plugin import Attributes, TransferEvent
+from modfs.storage import labels, verify
 from modfs.transfer.filters import Filter, PatternError, patterns_in
 from modfs.transfer.options import Links
 from modfs.transfer.report import Progress
@@ -20,6 +20,7 @@ _FILTER_OPTIONS = ("exclude", "include", "exclude_from")
 
 class Settings(NamedTuple):
     filter: Filter | None = None
+    labels: Attributes | None = None
     dry_run: bool = False
     max_delete: int | None = None
     allow_empty: bool = False
@@ -34,11 +35,12 @@ class Settings(NamedTuple):
 
 
 def settings_from(host: Host, options: Mapping[str, Any]) -> Settings:
-    known = (*_FILTER_OPTIONS, *Settings._fields[1:])
+    known = (*_FILTER_OPTIONS, "headers", "metadata", *Settings._fields[2:])
     for name in options.keys() - set(known):
         raise TypeError(f"A transfer has no option {name!r}; there are {', '.join(known)}")
     given = {name: value for name, value in options.items() if value is not None}
     exclude, include, files = (as_list(given.pop(name, ())) for name in _FILTER_OPTIONS)
+    given["labels"] = labels.parse(given.pop("headers", None), given.pop("metadata", None))
     settings = Settings(**given)
     if settings.links not in get_args(Links):
         raise ValueError(f"links must be keep, follow or skip, not {settings.links!r}")

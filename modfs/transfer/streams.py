@@ -12,7 +12,7 @@ from modfs.errors import marks
 from modfs.host.host import Host
 from modfs.host.location import Location
 from modfs.plugin import WriteOptions, os_error
-from modfs.storage import verify
+from modfs.storage import labels, verify
 from modfs.transfer.control import Meter
 from modfs.transfer.journal.database import Journal
 from modfs.transfer.journal.runs import Runs
@@ -43,12 +43,13 @@ def copy_stream(
 
     def store() -> None:
         _require_a_file(target)
+        asked = WriteOptions(size_hint, attributes=labels.accepted(target, settings.labels))
         meter = _begin(relay, size_hint or 0)
         size = size_hint or 0
         if not settings.dry_run:
             with (
                 _recorded(target, meter) as write_id,
-                Sink(mount, target.path, WriteOptions(size_hint, write_id=write_id), meter) as sink,
+                Sink(mount, target.path, asked._replace(write_id=write_id), meter) as sink,
             ):
                 while data := _read(source):
                     meter.add(len(data))

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from modfs.plugin import InvalidURIError
+from modfs.plugin import ALL_BUCKETS, InvalidURIError
 from modfs_s3.settings import Settings
 
 _BUCKET_NAME = re.compile(r"(?!\.+$)[A-Za-z0-9._-]{1,255}")
@@ -33,7 +33,7 @@ def check_bucket(bucket: str) -> None:
         raise InvalidURIError("An S3 URI cannot hold keys; set them as options or AWS_* variables")
     if not bucket:
         raise InvalidURIError("An S3 URI needs a bucket, as in s3://bucket/key")
-    if not (_BUCKET_NAME.fullmatch(bucket) or _ARN.fullmatch(bucket)):
+    if not (bucket == ALL_BUCKETS or _BUCKET_NAME.fullmatch(bucket) or _ARN.fullmatch(bucket)):
         raise InvalidURIError(
             "A bucket's name holds only letters, digits, '.', '-' and '_'; "
             "a server's address belongs in endpoint_url or AWS_ENDPOINT_URL"
@@ -64,6 +64,8 @@ def address_of(bucket: str, settings: Settings) -> Address:
     else:
         scheme, host, base = "https", _aws_host(region), ""
         virtual = settings.addressing_style != "path"
+    if bucket == ALL_BUCKETS:
+        return Address(f"{scheme}://{host}", host, f"{base}/", region)
     # A wildcard certificate covers one label, so a name with dots is a host only without TLS.
     labels = (
         bucket.split(".") if scheme == "http" and not _IP_ADDRESS.fullmatch(bucket) else [bucket]

@@ -14,7 +14,7 @@ from modfs_s3.bucket import Bucket
 from modfs_s3.documents import parse, required
 from modfs_s3.errors import refusal_in
 from modfs_s3.headers import ENCRYPTION
-from modfs_s3.metadata import entry_from, headers_for
+from modfs_s3.metadata import WRITE_HEADERS, entry_from, headers_for
 from modfs_s3.transport import Request, query_string
 
 if TYPE_CHECKING:
@@ -46,6 +46,23 @@ def creation_headers(
     copies_tags: bool = False,
 ) -> dict[str, str]:
     """Give all that describes a new object. `current` is a HEAD of the old one, if at hand."""
+    headers = _usual_headers(bucket, path, options, current, copies_tags)
+    pairs = options.attributes.headers if options.attributes else ()
+    if not (given := {name: value for name, value in pairs if name in WRITE_HEADERS}):
+        return headers
+    outdated = ("x-amz-grant-",) * ("x-amz-acl" in given)
+    if given.get(ENCRYPTION, headers.get(ENCRYPTION)) != headers.get(ENCRYPTION):
+        outdated += (f"{ENCRYPTION}-aws-kms", f"{ENCRYPTION}-bucket-key")
+    return {name: it for name, it in headers.items() if not name.startswith(outdated)} | given
+
+
+def _usual_headers(
+    bucket: Bucket,
+    path: str,
+    options: WriteOptions,
+    current: Mapping[str, str] | None,
+    copies_tags: bool,
+) -> dict[str, str]:
     if options.amends and current is None:
         with contextlib.suppress(FileNotFoundError):
             current = bucket.head(path)

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from typing import Literal
 
-from modfs.plugin import Backend, ConfigError, PartLimits, Secret, marks
+from modfs.plugin import Attributes, Backend, ConfigError, PartLimits, Secret, marks
 from modfs_s3.addressing import check_bucket, is_ordinary, store_identity
 from modfs_s3.bucket import Bucket
+from modfs_s3.buckets import Buckets
 from modfs_s3.conditions import honours_conditions
 from modfs_s3.deleting import Deleting
 from modfs_s3.headers import OptionHeaders
+from modfs_s3.history import History
+from modfs_s3.links import Links
+from modfs_s3.metadata import as_stored
 from modfs_s3.reading import Reading
 from modfs_s3.settings import Settings, keys_from, resolve
 from modfs_s3.uploads import Uploads
@@ -19,7 +23,7 @@ _MIN_PART_SIZE = 5 * 2**20
 _CONDITIONS = frozenset({"exclusive_write", "conditional_write"})
 
 
-class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
+class S3Backend(Reading, Writing, Uploads, Deleting, History, Links, Buckets, Backend):
     """One bucket. docs/s3.md describes the options."""
 
     api = (1, 1)
@@ -117,6 +121,9 @@ class S3Backend(Reading, Writing, Uploads, Deleting, Backend):
         if traits.is_rclone or traits.is_seaweedfs:
             unmet |= {"sorted_pages", "verified_write"}
         return unmet | {"atomic_write"} if traits.is_rclone else unmet
+
+    def accept_metadata(self, attributes: Attributes) -> Attributes:
+        return as_stored(attributes)
 
     def locate(self, path: str) -> tuple[str, str]:
         return self._store, f"{self.authority}/{path}"

@@ -70,7 +70,7 @@ class Refusal(NamedTuple):
 
     @property
     def is_absence(self) -> bool:
-        return self.code == "NoSuchKey"
+        return self.code in ("NoSuchKey", "NoSuchVersion")
 
     @property
     def is_unimplemented(self) -> bool:
@@ -107,7 +107,7 @@ def explain(refusal: Refusal, bucket: str, *, anonymous: bool = False) -> OSErro
     if refusal.is_absence:
         return os_error(errno.ENOENT)
     if code == "NoSuchBucket":
-        cure = "check its name and the endpoint, or create it with the store's own tools"
+        cure = "check its name and the endpoint, or create it with `modfs mb`"
         return os_error(errno.ENOENT, f"The bucket {bucket} does not exist; {cure}")
     if code in _EXPLANATIONS:
         return os_error(*_EXPLANATIONS[code])

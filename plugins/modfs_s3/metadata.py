@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import binascii
+import contextlib
 import errno
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from modfs.plugin import Checksum, Entry, WriteOptions, os_error
+from modfs.plugin import Attributes, Checksum, Entry, WriteOptions, os_error
 from modfs.toolkit import objects
 from modfs_s3.errors import malformed
 from modfs_s3.payloads import base64_of
@@ -20,6 +21,21 @@ MD5_METADATA = "x-amz-meta-md5chksum"
 PARTS_DIGEST = "x-amz-meta-modfs-parts-digest"
 _PARTS_DIGEST_TEXT = re.compile(r"1 ((?:md5|sha1|sha256)-parts) ([0-9a-f]{32,64}-[1-9][0-9]{0,4})")
 _CONTENT_HEADERS = frozenset({*objects.CONTENT_HEADERS, "expires"})
+WRITE_HEADERS = frozenset(
+    f"x-amz-{name}"
+    for name in (
+        "acl",
+        "server-side-encryption",
+        "server-side-encryption-aws-kms-key-id",
+        "server-side-encryption-bucket-key-enabled",
+        "server-side-encryption-context",
+        "storage-class",
+        "tagging",
+        "website-redirect-location",
+    )
+)
+"""A user may set these for one write. `stat` does not tell them."""
+_ENCODED_WORDS = re.compile(r"(=\?UTF-8\?[BQ]\?[^?]*\?= ?)+", re.IGNORECASE)
 _CHECKSUM_HEADERS = {
     "x-amz-checksum-crc32": ("crc32", 4),
     "x-amz-checksum-crc32c": ("crc32c", 4),
@@ -57,7 +73,7 @@ def entry_from(path: str, headers: Mapping[str, str], size: int) -> Entry:
         elif name in _CHECKSUM_HEADERS:
             checksums += _stored_checksum(name, headers)
         elif name.startswith(_USER_PREFIX):
-            user[name.removeprefix(_USER_PREFIX)] = value
+            user[name.removeprefix(_USER_PREFIX)] = _text_of(value) if "=?" in value else value
     version = version_of(headers.get("etag"))
     # Uncertain, because a tool that edits an object may carry rclone's header over unchanged.
     if MD5_METADATA in headers and (digest := hexadecimal(headers[MD5_METADATA], 16)):
@@ -97,7 +113,11 @@ def size_from(headers: Mapping[str, str]) -> int:
 def headers_for(path: str, options: WriteOptions) -> dict[str, str]:
     """Give the headers that describe a new object."""
     content = objects.headers_for(path, options).items()
-    headers = {name: _header_value(value) for name, value in content if name in _CONTENT_HEADERS}
+    headers = {
+        name: value.strip() if value.isascii() and value.isprintable() else _header_value(value)
+        for name, value in content
+        if name in _CONTENT_HEADERS
+    }
     if options.attributes and (pairs := options.attributes.metadata):  # Headers know no case.
         lowered = tuple((name.lower(), value) for name, value in pairs)
         options = options._replace(attributes=options.attributes._replace(metadata=lowered))
@@ -106,6 +126,12 @@ def headers_for(path: str, options: WriteOptions) -> dict[str, str]:
             raise os_error(errno.EINVAL, f"S3 cannot hold metadata named {name!r}")
         headers[_USER_PREFIX + name] = _header_value(value)
     return headers
+
+
+def as_stored(attributes: Attributes) -> Attributes:
+    _FORMAT.refuse_unkept(attributes, _CONTENT_HEADERS | WRITE_HEADERS)
+    pairs = tuple((name.lower(), value) for name, value in attributes.metadata)
+    return attributes._replace(metadata=pairs)
 
 
 def hexadecimal(base64_text: str, length: int) -> str | None:
@@ -149,10 +175,20 @@ def _stored_checksum(name: str, headers: Mapping[str, str]) -> list[Checksum]:
 
 def _header_value(text: str) -> str:
     """S3 takes anything but printable ASCII as an encoded word (RFC 2047), and gives it back so."""
-    if text.isascii() and text.isprintable():
-        return text.strip()
+    if text.isascii() and text.isprintable() and text == text.strip() and "=?" not in text:
+        return text
     encoded = binascii.b2a_base64(text.encode(errors="replace"), newline=False)
     return f"=?UTF-8?B?{encoded.decode()}?="
+
+
+def _text_of(value: str) -> str:
+    from email.errors import HeaderParseError
+    from email.header import decode_header
+
+    if _ENCODED_WORDS.fullmatch(value):
+        with contextlib.suppress(HeaderParseError, UnicodeError):
+            return b"".join(word for word, _ in decode_header(value)).decode()
+    return value
 
 
 @lru_cache(maxsize=1024)

@@ -174,34 +174,35 @@ class Reading:
 
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         if length <= _GROWN_BODY_BYTES:
-            return self._read_range(reader.entry, offset, length, None).body
+            return self._read_range(reader, offset, length, None).body
         # BytesIO hands its buffer over as bytes without a copy.
         content = io.BytesIO(bytes(length))
         with content.getbuffer() as view:
-            self._read_range(reader.entry, offset, length, view)
+            self._read_range(reader, offset, length, view)
         return content.getvalue()
 
     def read_into(self, reader: Reader, offset: int, buffer: memoryview) -> int:
-        return self._read_range(reader.entry, offset, buffer.nbytes, buffer.cast("B")).received
+        return self._read_range(reader, offset, buffer.nbytes, buffer.cast("B")).received
 
     def stream_range(
         self, reader: Reader, offset: int, length: int, buffer: memoryview, sink: Sink
     ) -> None:
-        self._read_range(reader.entry, offset, length, buffer, Drain(sink, offset, length))
+        self._read_range(reader, offset, length, buffer, Drain(sink, offset, length))
 
     def _read_range(
         self,
-        entry: Entry,
+        reader: Reader,
         offset: int,
         length: int,
         into: memoryview | None,
         drain: Drain | None = None,
     ) -> Response:
         """The reply's ETag pins the version: some stores refuse `If-Match`, or ignore it."""
-        bucket = self._bucket
+        bucket, entry = self._bucket, reader.entry
+        query = reader.handle or ""  # It names a stored version.
         span = f"{offset}-{offset + length - 1}"
         headers = {**bucket.headers.reading, "range": f"bytes={span}"}
-        response = bucket.send(Request("GetObject", entry.path, headers, into=into, drain=drain))
+        response = bucket.send(Request("GetObject", entry.path, headers, query, None, into, drain))
         if response.status >= 300:
             if response.status == 416 or refusal_in(response).is_absence:
                 raise SourceChangedError

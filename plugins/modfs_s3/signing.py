@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import hmac
 import time
+from collections.abc import Mapping
 from functools import lru_cache
 from hashlib import sha256
 
 from modfs_s3.settings import Keys
-from modfs_s3.transport import Request, Stream
+from modfs_s3.transport import Request, Stream, query_string
 
 _EMPTY_PAYLOAD = sha256().hexdigest()
 _UNSIGNED_PAYLOAD = "UNSIGNED-PAYLOAD"
@@ -43,7 +44,8 @@ class Signer:
         for word in scope.split("/"):
             key = hmac.digest(key, word.encode(), "sha256")
         self._mac = hmac.new(key, f"AWS4-HMAC-SHA256\n{timestamp}\n{scope}\n".encode(), "sha256")
-        self._credential = f"AWS4-HMAC-SHA256 Credential={keys.access_key}/{scope}"
+        self._scope = f"{keys.access_key}/{scope}"
+        self._credential = f"AWS4-HMAC-SHA256 Credential={self._scope}"
 
     def sign(
         self, method: str, path: str, query: str, headers: dict[str, str], payload: str
@@ -61,6 +63,32 @@ class Signer:
         headers["authorization"] = (
             f"{self._credential}, SignedHeaders={names}, Signature={mac.hexdigest()}"
         )
+
+    def signed_query(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        headers: Mapping[str, str],
+        expires: int,
+    ) -> str:
+        """Give `query` with a signature that lasts, for a request that has these headers."""
+        template, names = _layout(tuple(headers))
+        text = query_string(
+            {
+                **query,
+                **{name.title(): value for name, value in self._headers.items()},
+                "X-Amz-Algorithm": "AWS4-HMAC-SHA256",
+                "X-Amz-Credential": self._scope,
+                "X-Amz-Expires": expires,
+                "X-Amz-SignedHeaders": names,
+            }
+        )
+        lines = template.format(*headers.values())
+        canonical = f"{method}\n{path}\n{text}\n{lines}\n{names}\n{_UNSIGNED_PAYLOAD}"
+        mac = self._mac.copy()
+        mac.update(sha256(canonical.encode()).hexdigest().encode())
+        return f"{text}&X-Amz-Signature={mac.hexdigest()}"
 
 
 @lru_cache(maxsize=256)

@@ -154,11 +154,13 @@ class S3fsTransport:
         exchange = _Exchange(request, patience)
         _current.set(exchange)
         target = {} if request.key is None else {"Key": request.key}
+        if request.operation != "ListBuckets":
+            target["Bucket"] = self._bucket
         try:
             async with exchange.watchdog:
                 try:
                     call = getattr(self._client, xform_name(request.operation))
-                    result = await call(Bucket=self._bucket, **target)
+                    result = await call(**target)
                 except exceptions.ClientError:
                     if exchange.reply is None:
                         raise

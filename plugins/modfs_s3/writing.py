@@ -35,7 +35,7 @@ from modfs_s3.metadata import (
     version_of,
 )
 from modfs_s3.payloads import CRC32_HEADER, Payload, base64_of
-from modfs_s3.transport import Request, quote_key
+from modfs_s3.transport import Request, query_string, quote_key
 
 MAX_REQUEST_BYTES = 5 * 2**30
 
@@ -216,8 +216,11 @@ def copy_source_headers(bucket: Bucket, origin: Origin) -> dict[str, str]:
     if entry.version is None or origin.authority.startswith("arn:") or bucket.traits.is_rclone:
         raise DeclinedError
     bucket.neighbour(origin.authority).check_name(entry.path)
+    source = quote_key(f"{origin.authority}/{entry.path}")
+    if origin.version_id is not None:
+        source += f"?{query_string({'versionId': origin.version_id})}"
     return {
-        "x-amz-copy-source": quote_key(f"{origin.authority}/{entry.path}"),
+        "x-amz-copy-source": source,
         "x-amz-copy-source-if-match": f'"{entry.version}"',
         **bucket.headers.copying,
     }

@@ -49,6 +49,15 @@ class Reading:
             raise os_error(errno.EISDIR)
         return reader
 
+    @slot()
+    def open_revision(self, path: str, version_id: str) -> Reader:
+        self._listing.refuse_directory_name(path)
+        reader = self._table["open_revision"](path, version_id)
+        if not isinstance(reader, Reader):
+            raise self._native.broke("open_revision", "must give a Reader")
+        self._native.checked_entry("open_revision", reader.entry, path)
+        return reader
+
     @slot(derivable=True)
     def read_at(self, reader: Reader, offset: int, length: int) -> bytes:
         size = reader.entry.size

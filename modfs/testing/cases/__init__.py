@@ -6,6 +6,7 @@ from modfs.testing.cases import (
     listing,
     moving,
     names,
+    offers,
     parts,
     reading,
     situations,
@@ -21,5 +22,6 @@ CASES = (
     *names.cases,
     *guarantees.cases,
     *parts.cases,
+    *offers.cases,
     *concurrency.cases,
 )

@@ -275,19 +275,23 @@ class Planner:
         for (name, entry, old), verdict in zip(alike, verdicts, strict=True):
             if entry.is_dir:
                 steps += [MakeDirectory(entry, prefix + name, old)] * (verdict != "unchanged")
-            elif verdict == "unchanged":
+            elif verdict == "unchanged" and self._policy.labels is None:
                 steps.append(_new(Skip, (entry.path, old.path, entry.size, UNCHANGED)))
             elif self._policy.quick and self._looks_the_same(entry, old):
                 steps.append(Skip(entry.path, old.path, entry.size, "same size and time"))
             else:
                 self.directories.touch(parent_prefix(name), steps, surely=False)
                 copy = self._copy(name, entry, "", old)
-                steps.append(copy._replace(old=old, is_equal=verdict == "same content"))
+                steps.append(copy._replace(old=old, is_equal=verdict != "unknown"))
 
     def _looks_the_same(self, entry: Entry, old: Entry) -> bool:
         """Say so only if the listings tell all that a `stat` would."""
         sides = ((self._route.source, entry), (self._route.target, old))
-        if self._policy.moves or any(lacks_attributes(*side) for side in sides):
+        if (
+            self._policy.moves
+            or self._policy.labels
+            or any(lacks_attributes(*side) for side in sides)
+        ):
             return False
         return looks_current(entry, old) and not differences(entry.attributes, old.attributes)
 

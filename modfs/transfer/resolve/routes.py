@@ -13,6 +13,7 @@ from typing import NamedTuple
 from modfs.errors import UnsupportedOperationError, os_error
 from modfs.host.location import Location
 from modfs.host.mount import Mount
+from modfs.storage import labels
 from modfs.storage.remove import refuse_machine_root
 from modfs.toolkit.paths import lineage, parent_prefix
 from modfs.transfer.resolve import overlap
@@ -121,11 +122,13 @@ def _policy(pairing: Pairing, command: Command, settings: Settings, token: str) 
         allow_empty=settings.allow_empty,
         renames=command.moves
         and "rename" in theirs.native
+        and settings.labels is None
         and share_a_store(source, target, across=False)
         and settings.links != "follow"
         and entry.link is None,
         in_store=is_one_store and "copy" in theirs.native and not is_paced_here,
         follow_link=follow_link,
+        labels=labels.accepted(target, settings.labels),
         into_pipe=follow_link and old is not None and old.size < 0,
         is_veiled=(command.moves or command.deletes)
         and any(_is_cached_view(it, entry.is_dir) for it in (source, target)),

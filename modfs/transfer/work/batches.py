@@ -84,6 +84,7 @@ def suits_the_store(route: Route) -> bool:
     """Say whether the target can copy a batch by itself."""
     policy, is_one = route.policy, route.source.authority == route.target.authority
     is_plain = not (policy.renames or policy.dry_run or policy.follow_link or policy.umask)
+    is_plain &= policy.labels is None
     return policy.in_store and is_plain and is_one and "copy_files" in route.target.native
 
 

@@ -8,7 +8,7 @@ import itertools
 from modfs.errors import SourceChangedError, UnsupportedOperationError
 from modfs.host.mount import Mount
 from modfs.plugin import DeclinedError, Entry, Origin, WriteOptions
-from modfs.storage import verify
+from modfs.storage import labels, verify
 from modfs.toolkit.checksums import CRCS
 from modfs.transfer.control import Meter
 from modfs.transfer.model import Copy, Done
@@ -149,9 +149,11 @@ class _Pair:
     def _align(self, reason: str, trusted: bool) -> Done | str:
         """Bring an equal file's time and mode up to date."""
         route, target = self._route, self._route.target
-        changes = () if route.policy.moves else self._changes()
+        changes = () if route.policy.moves else self._changes() + self._lacking_labels()
         source, old = self._source, self._old
         if changes and old.inode is not None:  # Its other names must stay as they are.
+            return AMENDED
+        if "metadata" in changes and target.can("set_attributes"):  # It sets only time and mode.
             return AMENDED
         if changes and not route.policy.dry_run:
             try:
@@ -159,7 +161,7 @@ class _Pair:
                     old = self._change(changes)
             except (DeclinedError, PermissionError, UnsupportedOperationError):
                 # A file of our own may take the mode that somebody else's refuses.
-                if "mode" in changes:
+                if "mode" in changes or "metadata" in changes:
                     return AMENDED
         lost: tuple[str, ...] = ()
         if changes and not route.policy.dry_run and target.can("set_attributes"):
@@ -169,6 +171,12 @@ class _Pair:
             action, reason = "update", f"new {' and '.join(made)}"
         versions = (source.version, version_written(old)) if trusted else (None, None)
         return Done(action, source.size, reason, True, *versions, old.settles_ns, lost)
+
+    def _lacking_labels(self) -> tuple[str, ...]:
+        if (wanted := self._route.policy.labels) is None:
+            return ()
+        self._old = _described(self._route.target, self._old)
+        return () if labels.are_on(self._old.attributes, wanted) else ("metadata",)
 
     def _changes(self) -> tuple[str, ...]:
         route = self._route
@@ -193,6 +201,7 @@ class _Pair:
         assert old.attributes is not None
         mode = wanted.mode if "mode" in changes else old.attributes.mode
         changed = old.attributes._replace(mtime_ns=wanted.mtime_ns, mode=mode)
+        changed = labels.laid_over(changed, self._route.policy.labels)
         if not target.can("set_attributes"):
             options = WriteOptions(old.size, attributes=changed, amends=True)
             written = target.filesystem.copy(Origin(target.authority, old), old.path, options)

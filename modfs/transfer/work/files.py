@@ -8,7 +8,7 @@ import io
 from modfs.errors import SourceChangedError, marks, os_error
 from modfs.host.mount import Mount
 from modfs.plugin import Entry, Origin, WriteOptions
-from modfs.storage import verify
+from modfs.storage import labels, verify
 from modfs.toolkit.checksums import crc32
 from modfs.transfer.control import Meter
 from modfs.transfer.model import Copy, Done
@@ -33,7 +33,7 @@ def write_options(route: Route, copy: Copy, source: Entry, crc: int | None = Non
     policy = route.policy
     return WriteOptions(
         source.size if source.size >= 0 else None,
-        attributes=attributes_of(source, policy.umask),
+        attributes=labels.laid_over(attributes_of(source, policy.umask), policy.labels),
         crc32=crc,
         follow_link=policy.follow_link,
         write_id=f"{policy.token}-{copy.serial:x}",
@@ -96,8 +96,12 @@ def read_listed(route: Route, listed: Entry) -> tuple[Entry, bytes]:
 
 def copy_in_store(route: Route, copy: Copy, source: Entry) -> Done:
     version = source.version if is_steady(route.source, source) else None
+    is_labelled = route.policy.labels is not None
+    if is_labelled and source.attributes is None:
+        source = stat_again(route, source)
+        version = version if version == source.version else None
     options = write_options(route, copy, source)
-    if source.attributes is None or not route.is_local:
+    if not is_labelled and (source.attributes is None or not route.is_local):
         options = options._replace(attributes=None)  # The store keeps more than an entry tells.
     origin = Origin(route.source.authority, source)
     try:

@@ -7,7 +7,11 @@ MINIO_CANNOT_HOLD = {"dot", "dot-dot", "double-slash", "not-utf8"}
 
 def store_on(server, transport, cannot_hold):
     options = {**server.options, "transport": transport, "part_size": 5 * 2**20}
-    return Store(f"s3://{server.new_bucket()}/kit", config={"s3": options}, cannot_hold=cannot_hold)
+    bucket = server.new_bucket()
+    if transport == "s3fs":
+        enabled = {"Status": "Enabled"}
+        server.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration=enabled)
+    return Store(f"s3://{bucket}/kit", config={"s3": options}, cannot_hold=cannot_hold)
 
 
 class TestDirectOverHttps(Conformance):
