@@ -41,6 +41,7 @@ __all__ = [
     "UnsupportedOperationError",
     "WritableFile",
     "add_hooks",
+    "at",
     "capabilities",
     "copy",
     "exists",
@@ -109,6 +110,7 @@ if TYPE_CHECKING:
     __version__: str
     _default = _default_filesystem()
     add_hooks = _default.add_hooks
+    at = _default.at
     capabilities = _default.capabilities
     copy = _default.copy
     exists = _default.exists

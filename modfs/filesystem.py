@@ -17,6 +17,7 @@ from modfs.files.random_access import RandomAccessFile
 from modfs.files.text import TextWriter
 from modfs.files.transaction import Transaction
 from modfs.files.writable import WritableFile
+from modfs.host import history
 from modfs.host import uri as uris
 from modfs.host.host import Host
 from modfs.host.loading.config import ConfigTables
@@ -28,7 +29,7 @@ from modfs.storage import labels, offers, remove, verify, walk
 from modfs.storage.labels import Pairs
 
 if TYPE_CHECKING:
-    from datetime import timedelta
+    from datetime import datetime, timedelta
 
     from modfs.host.layers.stats import CallRecord
 
@@ -373,6 +374,12 @@ class ModularFileSystem:
     def scan_history(self, uri: URILike, recursive: bool = False) -> Iterator[Revision]:
         """Stream the `history` of each file that is or was in a directory, in order of name."""
         return offers.tree_history(self.host.locate(uri), recursive)
+
+    def at(self, time: datetime | float) -> Self:
+        """Give a read-only filesystem that shows versioned stores as they were at `time`."""
+        past = type(self).__new__(type(self))
+        past.host = self.host.at(history.nanoseconds(time))
+        return past
 
     def presign(
         self,

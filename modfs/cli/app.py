@@ -18,7 +18,22 @@ MISUSED = 2
 INTERRUPTED = 128 + signal.SIGINT
 READER_LEFT = 128 + signal.SIGPIPE
 
-COMMANDS = ("ls", "cp", "sync", "mv", "rm", "cat", "stat", "du", "mkdir", "plugins", "completion")
+COMMANDS = (
+    "ls",
+    "cp",
+    "sync",
+    "mv",
+    "rm",
+    "cat",
+    "stat",
+    "du",
+    "mkdir",
+    "mb",
+    "rb",
+    "presign",
+    "plugins",
+    "completion",
+)
 COMPLETION_VARIABLE = "_MODFS_COMPLETE"
 
 

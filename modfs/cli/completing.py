@@ -92,9 +92,13 @@ def complete_uri(session: Session, incomplete: str) -> list[CompletionItem]:
 
 
 def _search(session: Session, incomplete: str, found: list[str]) -> None:
-    # Until a slash ends the authority, it may be half of a host's name: call nobody.
     if match := _BELOW_AUTHORITY.fullmatch(incomplete):
         found.extend(itertools.islice(_children(session, *match.groups()), MOST_CANDIDATES))
+    elif "://" in incomplete:
+        # It may be half of a host's name, so only a store that lists its buckets is called.
+        if session.fs.host.locate_buckets(service := incomplete.partition("://")[0] + "://"):
+            buckets = (f"{entry.path}/" for entry in session.fs.scandir(service))
+            found.extend(bucket for bucket in buckets if bucket.startswith(incomplete))
     elif incomplete and not any(name.startswith(incomplete) for name in os.listdir()):
         starts = (f"{scheme}://" for scheme in session.fs.schemes())
         found.extend(start for start in starts if start.startswith(incomplete))

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from modfs.host.derived.listing import PAGE_SIZE
 from modfs.plugin import HistoryPage, Revision
 from modfs.toolkit.paths import is_temporary
+
+if TYPE_CHECKING:
+    from datetime import datetime
 
 
 def revisions(
@@ -30,3 +34,11 @@ def revisions_of(list_history: Callable[..., Any], path: str) -> Iterator[Revisi
             return
         if not revision.is_folder:
             yield revision
+
+
+def nanoseconds(moment: datetime | float) -> int:
+    """Take a `datetime` or seconds since 1970. The future is read as now, which stands still."""
+    seconds = moment.timestamp() if hasattr(moment, "timestamp") else moment
+    if not isinstance(seconds, int | float):
+        raise TypeError(f"A time is a datetime, or seconds since 1970, and not {moment!r}")
+    return min(round(seconds * 10**6) * 1000, time.time_ns())

@@ -37,7 +37,11 @@ _resolving: ContextVar[tuple[str, ...]] = ContextVar("modfs_resolving", default=
 class Host:
     """The configuration, hooks and running backends of one filesystem."""
 
-    def __init__(self, config: ConfigTables | None, checked_read: CheckedRead) -> None:
+    def __init__(
+        self, config: ConfigTables | None, checked_read: CheckedRead, at_ns: int | None = None
+    ) -> None:
+        self._at_ns = at_ns
+        self._pasts: dict[int, Host] = {}
         self._checked_read = checked_read
         """How a wrapper reads a whole file of its base."""
         self.configuration = Configuration(config)
@@ -57,7 +61,7 @@ class Host:
     def __reduce__(self) -> tuple[Any, ...]:
         # What came from the file or the environment, secrets too, is found anew on arrival.
         state = (self.hooks.own_schemes.registered, self._added_hooks)
-        return Host, (self.configuration.explicit, self._checked_read), state
+        return Host, (self.configuration.explicit, self._checked_read, self._at_ns), state
 
     def __setstate__(self, state: tuple[dict[str, type[Backend]], list[object]]) -> None:
         self.hooks.own_schemes.registered.update(state[0])
@@ -69,6 +73,19 @@ class Host:
         twin = Host(*arguments)
         twin.__setstate__(state)
         return twin
+
+    def at(self, at_ns: int | None) -> Host:
+        """Give the host that shows every store as it was then. It is closed with this one."""
+        if at_ns is None or at_ns == self._at_ns:
+            return self
+        with self._lock:
+            if at_ns not in self._pasts:
+                past = self._pasts[at_ns] = self.twin()
+                past._at_ns = at_ns
+                if self._record is not None:
+                    past._record = self._record
+                    past.hooks.add(self._record)
+            return self._pasts[at_ns]
 
     def locate(self, uri: uris.URILike) -> Location:
         text = uri if type(uri) is str else uris.as_text(uri)
@@ -87,7 +104,9 @@ class Host:
         scheme = text.removesuffix("://").lower()
         if not (text.endswith("://") and uris.SCHEME.fullmatch(scheme)):
             return None
-        if "list_buckets" not in defined_operations(self.backend_class(scheme)):
+        if self._at_ns is not None or "list_buckets" not in defined_operations(
+            self.backend_class(scheme)
+        ):
             return None
         return Location(self._mount((scheme, ALL_BUCKETS), text), "", text)
 
@@ -178,7 +197,8 @@ class Host:
         for (scheme, authority), _ in instances:  # The store that is slow is the one to name.
             if scheme in self._stacks and f"{self._stacks[scheme][1]}://{authority}" in found:
                 found[f"{scheme}://{authority}"] = found[f"{self._stacks[scheme][1]}://{authority}"]
-        return list(dict.fromkeys(found.values()))
+        in_the_past = (wait for past in self._pasts.copy().values() for wait in past.waits())
+        return list(dict.fromkeys((*found.values(), *in_the_past)))
 
     def flush_caches(self) -> None:
         discovery.rescan()
@@ -188,7 +208,11 @@ class Host:
     def close(self) -> None:
         """Close every backend. A later call starts new ones."""
         with self._lock:
-            instances = [*self._replaced, *self._instances.values()]
+            instances: list[Instance | Host] = [
+                *self._replaced,
+                *self._instances.values(),
+                *self._pasts.values(),
+            ]
             self._replaced, self._instances, self._mounts = [], {}, {}
         with contextlib.ExitStack() as closing:
             for instance in instances:
@@ -320,7 +344,7 @@ class Host:
                         raise
                 elif base:
                     self._instances[key].base.attach(base)
-                mounts[key] = Mount(self._instances[key], self.hooks, base)
+                mounts[key] = Mount(self._instances[key], self.hooks, base, self._at_ns)
             return mounts[key]
 
     def _base_key(self, key: _Key, backend_class: type[Backend]) -> _Key | None:

@@ -26,6 +26,7 @@ from modfs.host.derived.slots import slots_for
 from modfs.host.instance import Instance
 from modfs.host.layers.concurrency import ConcurrencyLimit
 from modfs.host.loading.hooks import HookRegistry
+from modfs.host.past import as_it_was
 from modfs.host.stacking.tables import (
     stacked_features,
     stacked_table,
@@ -71,10 +72,18 @@ class HostFilesystemOps(FilesystemOps, Protocol):
 class Mount:
     """One authority of one scheme, ready for calls."""
 
-    def __init__(self, instance: Instance, hooks: HookRegistry, base: Mount | None = None) -> None:
+    def __init__(
+        self,
+        instance: Instance,
+        hooks: HookRegistry,
+        base: Mount | None = None,
+        at_ns: int | None = None,
+    ) -> None:
         backend, settings = instance.backend, instance.resolved.host
         self.base = base
         """What a wrapper stands on."""
+        self.at_ns = at_ns
+        """The moment at which the store is seen, if not the present."""
         self._instance = instance
         self.scheme = instance.scheme
         self.authority = instance.authority
@@ -92,6 +101,8 @@ class Mount:
         identity: Callable[[], str] = instance.identity
         if base is not None:
             own, features, identity = self._stand_on(base)
+        elif at_ns is not None:
+            own = as_it_was(self.scheme, own, at_ns, identity)
         self.overlap = self.width(OVERLAP)
 
         # Layers were promised a number.

@@ -32,7 +32,10 @@ def copy(
     moves: bool,
 ) -> Report:
     settings, command = settings_from(host, options), Command(moves=moves)
-    located, target = [host.locate(uri) for uri in as_list(sources)], host.locate(dst)
+    located, target = (
+        [host.at(settings.at).locate(uri) for uri in as_list(sources)],
+        host.locate(dst),
+    )
     run = Run(host, settings, command)
 
     def pair_up() -> list[Pairing]:
@@ -50,7 +53,7 @@ def copy(
 
 def sync(host: Host, src: URI, dst: URI, delete: bool, options: Mapping[str, Any]) -> Report:
     settings, command = settings_from(host, options), Command(compares=True, deletes=delete)
-    source, target = host.locate(src), host.locate(dst)
+    source, target = host.at(settings.at).locate(src), host.locate(dst)
 
     def pair_up() -> list[Pairing]:
         require_abilities([source], target, command)

@@ -11,6 +11,7 @@ from modfs.transfer.report import Progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+    from datetime import datetime
 
 URI: TypeAlias = URILike
 Links: TypeAlias = Literal["keep", "follow", "skip"]
@@ -33,6 +34,8 @@ class SyncOptions(TypedDict, total=False):
     """Take files of equal size and time to be equal."""
     links: Links | None
     """What to do with symbolic links in the source. The default is `keep`."""
+    at: datetime | float | None
+    """Read a versioned source as it was at this time, or these seconds since 1970."""
     headers: Mapping[str, str] | None
     """Such as `Cache-Control`, for each copy. A sync also puts them on files that are equal."""
     metadata: Mapping[str, str] | None

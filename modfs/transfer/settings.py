@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
+from modfs.host import history
 from modfs.host.host import Host
 from modfs.plugin import Attributes, TransferEvent
 from modfs.storage import labels, verify
@@ -21,6 +22,8 @@ _FILTER_OPTIONS = ("exclude", "include", "exclude_from")
 class Settings(NamedTuple):
     filter: Filter | None = None
     labels: Attributes | None = None
+    at: int | None = None
+    """In nanoseconds."""
     dry_run: bool = False
     max_delete: int | None = None
     allow_empty: bool = False
@@ -41,6 +44,8 @@ def settings_from(host: Host, options: Mapping[str, Any]) -> Settings:
     given = {name: value for name, value in options.items() if value is not None}
     exclude, include, files = (as_list(given.pop(name, ())) for name in _FILTER_OPTIONS)
     given["labels"] = labels.parse(given.pop("headers", None), given.pop("metadata", None))
+    if "at" in given:
+        given["at"] = history.nanoseconds(given["at"])
     settings = Settings(**given)
     if settings.links not in get_args(Links):
         raise ValueError(f"links must be keep, follow or skip, not {settings.links!r}")

@@ -21,6 +21,7 @@ class End(NamedTuple):
 
     uri: str
     store: str
+    at_ns: int | None = None
     witness: str | None = None
     """The path of a file that the client wrote in a local target."""
     stamp: tuple[int, int | None] | None = None
@@ -41,7 +42,7 @@ class RouteSpec(NamedTuple):
         return route_elsewhere(self._reach(self.source), self._reach(self.target), self.policy)
 
     def _reach(self, end: End) -> Mount:
-        location = self.host.locate(end.uri)
+        location = self.host.at(end.at_ns).locate(end.uri)
         mount = location.mount
         # Another machine has a disk of its own name, which may still be a shared one.
         by_name = "no_network" not in mount.features or os.uname().nodename == self.machine
@@ -66,7 +67,7 @@ class RouteSpec(NamedTuple):
 def spec_for(host: Host, transfer: Transfer) -> RouteSpec:
     """For workers on this machine."""
     source, target = (
-        End(str(it.absolute_uri), place_of(it.mount, "").store)
+        End(str(it.absolute_uri), place_of(it.mount, "").store, it.mount.at_ns)
         for it in (transfer.source, transfer.target)
     )
     route = transfer.route

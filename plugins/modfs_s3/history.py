@@ -43,22 +43,26 @@ class History:
         return page._replace(revisions=[it for it in page.revisions if it.path.startswith(prefix)])
 
     def open_revision(self, path: str, version_id: str) -> Reader:
-        bucket, query = self._bucket, query_string({"versionId": version_id})
-        bucket.check_name(path)
-        headers = {**bucket.headers.reading, "x-amz-checksum-mode": "ENABLED"}
-        response = bucket.send(Request("HeadObject", path, headers, query))
-        if response.status >= 300 and response.status != 404:  # As in `Bucket.fetch`.
-            response = bucket.send(Request("HeadObject", path, bucket.headers.reading, query))
-        if response.headers.get("x-amz-delete-marker") == "true" or response.status == 405:
-            raise os_error(errno.ENOENT, "That version only records a deletion")
-        if response.status >= 300:
-            is_bare = not refusal_in(response).code or refusal_in(response).may_concern_a_header
-            if response.status != 404 and not (response.status == 400 and is_bare):
-                raise bucket.error(response)
-        # A store without versions ignores the query, and would give the newest.
-        if response.status >= 300 or response.headers.get("x-amz-version-id", "null") != version_id:
-            raise os_error(errno.ENOENT, f"The store has no version {version_id!r} of this file")
-        return Reader(entry_from(path, response.headers, size_from(response.headers)), query)
+        return open_revision(self._bucket, path, version_id)
+
+
+def open_revision(bucket: Bucket, path: str, version_id: str) -> Reader:
+    query = query_string({"versionId": version_id})
+    bucket.check_name(path)
+    headers = {**bucket.headers.reading, "x-amz-checksum-mode": "ENABLED"}
+    response = bucket.send(Request("HeadObject", path, headers, query))
+    if response.status >= 300 and response.status != 404:  # As in `Bucket.fetch`.
+        response = bucket.send(Request("HeadObject", path, bucket.headers.reading, query))
+    if response.headers.get("x-amz-delete-marker") == "true" or response.status == 405:
+        raise os_error(errno.ENOENT, "That version only records a deletion")
+    if response.status >= 300:
+        is_bare = not refusal_in(response).code or refusal_in(response).may_concern_a_header
+        if response.status != 404 and not (response.status == 400 and is_bare):
+            raise bucket.error(response)
+    # A store without versions ignores the query, and would give the newest.
+    if response.status >= 300 or response.headers.get("x-amz-version-id", "null") != version_id:
+        raise os_error(errno.ENOENT, f"The store has no version {version_id!r} of this file")
+    return Reader(entry_from(path, response.headers, size_from(response.headers)), query)
 
 
 def _parse_history(body: bytes) -> HistoryPage:

@@ -25,6 +25,7 @@ from modfs_s3.bucket import Bucket
 from modfs_s3.conditions import condition_headers, look_first, own_write, settle
 from modfs_s3.documents import crc32_in, parse
 from modfs_s3.errors import malformed, refusal_in, unless_refused
+from modfs_s3.history import open_revision
 from modfs_s3.metadata import (
     MD5_METADATA,
     digest_header,
@@ -112,7 +113,11 @@ class Writing:
         bucket, source = self._bucket, origin.entry
         headers = copy_source_headers(bucket, origin)
         current = None
-        if options.amends and (origin.authority, source.path) == (bucket.name, path):
+        if (
+            options.amends
+            and origin.version_id is None
+            and (origin.authority, source.path) == (bucket.name, path)
+        ):
             current = bucket.head(path)
             source = entry_from(path, current, source.size)
             if (given := options.attributes) and given.mtime_ns is None and source.attributes:
@@ -149,7 +154,10 @@ class Writing:
         """Give the origin as `stat` would, or with no checksums if that cannot be had."""
         entry = origin.entry
         try:
-            headers = self._bucket.neighbour(origin.authority).head(entry.path)
+            bucket = self._bucket.neighbour(origin.authority)
+            if origin.version_id is not None:
+                return open_revision(bucket, entry.path, origin.version_id).entry
+            headers = bucket.head(entry.path)
         except (FileNotFoundError, PermissionError):
             return entry._replace(checksums=())
         return entry_from(entry.path, headers, entry.size)

@@ -5,6 +5,7 @@ from typing import BinaryIO, cast
 import click
 
 from modfs import transfer
+from modfs.cli.offers import at_option
 from modfs.cli.parsing import URI, Command
 from modfs.cli.session import Session
 from modfs.cli.sources import expand
@@ -18,13 +19,14 @@ from modfs.cli.sources import expand
     """,
 )
 @click.argument("sources", metavar="URI...", nargs=-1, required=True, type=URI)
+@at_option
 @click.pass_obj
-def cat(session: Session, sources: tuple[str, ...]) -> None:
+def cat(session: Session, sources: tuple[str, ...], at: float | None) -> None:
     """Write files to standard output, byte for byte.
 
     A URI that names nothing and holds * is a pattern.
     """
-    fs = session.fs
+    fs = session.fs if at is None else session.fs.at(at)
     for source in sources:
         with session.attempting(source):
             for uri in expand(fs, source):

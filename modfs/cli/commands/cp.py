@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, cast
 import click
 
 from modfs import transfer
+from modfs.cli.offers import at_option, label_options
 from modfs.cli.parsing import URI, Command, size
 from modfs.cli.session import Session
 from modfs.cli.sources import expand
@@ -36,6 +37,8 @@ _NOT_FOR_STREAMS = ("exclude", "include", "exclude_from", "links", "jobs", "proc
 @click.option(
     "--allow-empty", is_flag=True, help="Let empty input from - or a pipe replace a file's content."
 )
+@at_option
+@label_options
 @transfer_options
 @click.pass_obj
 def cp(
@@ -79,17 +82,20 @@ def _check_stream_usage(sources: tuple[str, ...], dst: str, options: dict[str, A
         raise click.UsageError("Standard input (-) must be the only source, and go to a file")
     refused: tuple[str, ...] = (*_NOT_FOR_STREAMS, "recursive")
     if dst == STREAM:
-        refused += ("as_json", "verbose", "allow_empty")
+        refused += ("as_json", "verbose", "allow_empty", "headers", "metadata")
+    else:
+        refused += ("at",)
     for name in refused:
         if options[name]:
-            flag = name.removeprefix("as_").replace("_", "-")
+            flag = name.removeprefix("as_").replace("_", "-").replace("headers", "header")
             raise click.UsageError(f"--{flag} does not go with standard input or output (-)")
 
 
 def _between_stores(
     session: Session, sources: tuple[str, ...], dst: str, recursive: bool, **options: Any
 ) -> transfer.Report:
-    uris = [uri for source in sources for uri in expand(session.fs, source)]
+    fs = session.fs.at(options["at"]) if "at" in options else session.fs
+    uris = [uri for source in sources for uri in expand(fs, source)]
     return transfer.copy(session.fs.host, uris, dst, recursive, **options)
 
 
@@ -103,9 +109,10 @@ def _from_stdin(
 
 def _to_stdout(session: Session, sources: tuple[str, ...], **options: Any) -> transfer.Report:
     total = transfer.Report()
-    for uri in [uri for source in sources for uri in expand(session.fs, source)]:
+    fs = session.fs.at(options.pop("at")) if "at" in options else session.fs
+    for uri in [uri for source in sources for uri in expand(fs, source)]:
         stdout = cast("BinaryIO", session.output)
-        report = transfer.read_stream(session.fs.host, uri, stdout, **options)
+        report = transfer.read_stream(fs.host, uri, stdout, **options)
         total.copied += report.copied
         total.bytes += report.bytes
         total.unverified += report.unverified

@@ -8,6 +8,7 @@ import click
 
 from modfs.cli import sources as source_rules
 from modfs.cli.entries import entry_record
+from modfs.cli.offers import at_option
 from modfs.cli.output import json_text
 from modfs.cli.parsing import URI, Command, human_option, json_option
 from modfs.cli.session import Session
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     examples="""
     modfs ls -lh s3://bucket/data
     modfs ls 's3://bucket/runs/*/metrics.json'
+    modfs ls s3://
+    modfs ls --versions s3://bucket/config.json
     modfs ls -r --json s3://bucket/data | jq -r 'select(.size > 1e9).path'
     """,
 )
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
 @human_option
 @click.option("-U", "--unsorted", is_flag=True, help="Print entries as they arrive.")
 @click.option("-0", "--null", is_flag=True, help="Print exact URIs, each ended by a NUL.")
+@click.option("--versions", is_flag=True, help="List stored versions and deletions, newest first.")
+@at_option
 @json_option
 @click.pass_obj
 def ls(
@@ -44,16 +49,22 @@ def ls(
     human: bool,
     unsorted: bool,
     null: bool,
+    versions: bool,
+    at: float | None,
     as_json: bool,
 ) -> None:
     """List directories, files and the matches of patterns.
 
     One directory is listed by relative names, and anything else by whole URIs. A URI that names
-    nothing and holds * is a pattern.
+    nothing and holds * is a pattern. A bare s3:// lists the buckets.
     """
     if null and (long or as_json):
         raise click.UsageError("--null does not go with --long or --json")
-    fs, output = session.fs, session.output
+    if versions and (null or at is not None):
+        raise click.UsageError("--versions does not go with --null or --at")
+    if versions:
+        return _list_versions(session, sources or (".",), recursive, human, as_json)
+    fs, output = session.fs if at is None else session.fs.at(at), session.output
 
     def line(entry: Entry, name: str) -> str:
         if as_json:
@@ -73,11 +84,31 @@ def ls(
                 output.write(os.fsencode(text) + b"\0")
             else:
                 output.line(text)
+    return None
+
+
+def _list_versions(
+    session: Session, sources: tuple[str, ...], recursive: bool, human: bool, as_json: bool
+) -> None:
+    from modfs.cli.versions import revision_line, revision_record, revisions_at
+
+    for source in sources:
+        with session.attempting(source):
+            for revision in revisions_at(session.fs, source, recursive):
+                name = revision.path
+                if len(sources) == 1 and name != source:
+                    name = _relative_to(source)(name)
+                if as_json:
+                    session.output.record(revision_record(revision))
+                else:
+                    session.output.line(revision_line(revision, name, human))
 
 
 def _named_entries(
     fs: ModularFileSystem, source: str, recursive: bool, relative: bool
 ) -> Iterator[tuple[Entry, str]]:
+    if not recursive and fs.host.locate_buckets(source):
+        return ((it, it.name if relative else it.path) for it in fs.scandir(source))
     name_of = source_rules.masking(source)
     if source_rules.is_pattern(fs, source):
         entries = _matches(fs, source, recursive)

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from modfs import transfer
+from modfs.cli.offers import at_option, label_options
 from modfs.cli.parsing import URI, Command
 from modfs.cli.session import Session
 from modfs.cli.transferring import run_transfer, transfer_options
@@ -30,6 +31,8 @@ from modfs.cli.transferring import run_transfer, transfer_options
 )
 @click.option("--allow-empty", is_flag=True, help="Let an empty or tiny SRC empty DST.")
 @click.option("--quick", is_flag=True, help="Take files of equal size and time to be equal.")
+@at_option
+@label_options
 @transfer_options
 @click.pass_obj
 def sync(session: Session, /, src: str, dst: str, **options: Any) -> None:

@@ -119,6 +119,8 @@ def trees_overlap(written: Location, other: Location, write_id: str) -> bool:
 
 def may_be_one(source: Location, target: Location, *, moves: bool) -> bool:
     """Say whether two places that `locate` tells apart are worth a probe."""
+    if source.mount.at_ns is not None:
+        return False
     if source.mount.is_flat and target.mount.is_flat:
         return place_of(source.mount, "").store != place_of(target.mount, "").store
     if moves or not (source.mount.is_flat or target.mount.is_flat):

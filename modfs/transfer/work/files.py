@@ -6,8 +6,9 @@ import errno
 import io
 
 from modfs.errors import SourceChangedError, marks, os_error
+from modfs.host import history
 from modfs.host.mount import Mount
-from modfs.plugin import Entry, Origin, WriteOptions
+from modfs.plugin import DeclinedError, Entry, Origin, WriteOptions
 from modfs.storage import labels, verify
 from modfs.toolkit.checksums import crc32
 from modfs.transfer.control import Meter
@@ -94,6 +95,17 @@ def read_listed(route: Route, listed: Entry) -> tuple[Entry, bytes]:
     return entry, data
 
 
+def origin_of(route: Route, source: Entry) -> Origin:
+    """Name a source for the target, which by its path alone would copy the present version."""
+    mount = route.source
+    if mount.at_ns is None:
+        return Origin(mount.authority, source)
+    if mount.can("list_history"):
+        for revision in history.revisions_of(mount.filesystem.list_history, source.path):
+            return Origin(mount.authority, source, revision.version_id)
+    raise DeclinedError
+
+
 def copy_in_store(route: Route, copy: Copy, source: Entry) -> Done:
     version = source.version if is_steady(route.source, source) else None
     is_labelled = route.policy.labels is not None
@@ -103,7 +115,7 @@ def copy_in_store(route: Route, copy: Copy, source: Entry) -> Done:
     options = write_options(route, copy, source)
     if not is_labelled and (source.attributes is None or not route.is_local):
         options = options._replace(attributes=None)  # The store keeps more than an entry tells.
-    origin = Origin(route.source.authority, source)
+    origin = origin_of(route, source)
     try:
         written = route.target.filesystem.copy(origin, copy.path, options)
     except OSError as error:

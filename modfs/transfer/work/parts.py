@@ -13,7 +13,6 @@ from modfs.host.threads import map_ordered
 from modfs.plugin import (
     DeclinedError,
     Entry,
-    Origin,
     Part,
     Reader,
     Sink,
@@ -44,7 +43,14 @@ from modfs.transfer.model import (
 from modfs.transfer.route import MIB, Route, blame_source, blame_target, blaming, place_of
 from modfs.transfer.versions import is_steady, version_read
 from modfs.transfer.work import reuse
-from modfs.transfer.work.files import ATTEMPTS, confirm_kind, finished, is_verified, write_options
+from modfs.transfer.work.files import (
+    ATTEMPTS,
+    confirm_kind,
+    finished,
+    is_verified,
+    origin_of,
+    write_options,
+)
 from modfs.transfer.work.ranges import RangeSource, ReadInto
 
 LARGEST_STORE_COPY = 256 * MIB
@@ -176,7 +182,7 @@ def abort(mount: Mount, stored: StoredUpload) -> None:
 def send_part(route: Route, task: SendPart, meter: Meter) -> SentPart:
     _, file, part = task
     if file.in_store:
-        origin = Origin(route.source.authority, file.source)
+        origin = origin_of(route, file.source)
         copied = route.target.writable.copy_part(file.upload, part, origin)
         return SentPart(copied._replace(checksums=()))
     with contextlib.ExitStack() as stack:
