@@ -297,7 +297,7 @@ class Upload(NamedTuple):
 
 
 class Part(NamedTuple):
-    """A range of an `Upload`. Numbers start at 1, and parts arrive in any order."""
+    """A range of an `Upload`. Numbers start at 1, and parts may arrive in any order."""
 
     number: int
     offset: int
@@ -318,6 +318,9 @@ class PartLimits(NamedTuple):
     """Also the size up to which a file goes in one `write`."""
     max_size: int = 5 * 2**30
     max_count: int = 10_000
+    in_order: bool = False
+    """Since api 1.1, for a plugin with `open_writer`: parts must come one after another, from one
+    machine, and all but the last in multiples of `min_size`, which divides 1 MiB."""
 
 
 class DeclinedError(Exception):

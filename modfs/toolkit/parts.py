@@ -49,7 +49,8 @@ def parts_of(lengths: Sequence[int]) -> list[Part]:
 def fits(lengths: Sequence[int], limits: PartLimits) -> bool:
     """Say whether a store takes a file in just these parts."""
     return (
-        len(lengths) <= limits.max_count
+        not limits.in_order
+        and len(lengths) <= limits.max_count
         and max(lengths) <= limits.max_size
         and min(lengths[:-1], default=limits.min_size) >= limits.min_size
     )

@@ -80,7 +80,7 @@ class _LargeFile:
         self._serial = copy.serial
         self._uploads = uploads
         self._meter = meter
-        self._ahead = ahead
+        self._ahead = 1 if route.target.part_limits.in_order else ahead
 
     def by_the_best_way(self) -> Steps[Done]:
         route, source = self._route, self._copy.source
@@ -91,7 +91,7 @@ class _LargeFile:
             with contextlib.suppress(DeclinedError):
                 done: Done = yield from _ask(CopyInStore(self._serial, self._fresh_copy()))
                 return done
-        if source.size >= 0 and route.target.can("begin_upload"):
+        if source.size >= 0 and route.sends_parts:
             with contextlib.suppress(DeclinedError):
                 return (yield from self._in_parts(in_store=False))
         return (yield from self.stream())

@@ -43,6 +43,8 @@ class Policy(NamedTuple):
     keeps_extras: bool = False
     """Hard links and extended attributes go along."""
     umask: int = 0
+    has_workers: bool = False
+    """An executor moves the bytes, perhaps on other machines."""
     labels: Attributes | None = None
     """The headers and metadata that each copy gets."""
 
@@ -66,6 +68,10 @@ class Route:
             self.source_is_near and not self.target_is_near and "copy_part" in target.native
         )
         """Whether to look for the parts of a large file that the target has already."""
+        self.sends_parts = target.can("begin_upload") and (
+            # One part at a time, a far source would be slower than as a stream, which reads ahead.
+            not target.part_limits.in_order or (self.source_is_near and not policy.has_workers)
+        )
         self.whole_limit = min(target.part_limits.preferred_size, 8 * MIB)
         """The largest file that is read in one piece."""
         self.declines_left = _DECLINES_TOLERATED if policy.in_store else 0

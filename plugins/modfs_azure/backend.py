@@ -14,9 +14,12 @@ from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from modfs.plugin import (
+    ALL_BUCKETS,
     Backend,
+    DeclinedError,
     Entry,
     InvalidURIError,
+    Origin,
     Page,
     Part,
     PartLimits,
@@ -26,10 +29,12 @@ from modfs.plugin import (
     SourceChangedError,
     Upload,
     WriteOptions,
+    marks,
     os_error,
     retryable,
 )
 from modfs.toolkit import checksums, curl, objects
+from modfs.toolkit.parts import equal_parts, part_size, parts_of
 from modfs_azure.blobs import (
     FOLDER_FLAGS,
     FORMAT,
@@ -43,14 +48,16 @@ from modfs_azure.blobs import (
     stamped,
 )
 from modfs_azure.client import ConditionError, NoContainerError, NoSuchUriError, connect
+from modfs_azure.offers import Offers
 
+_COPIED_BLOCK = 64 * 2**20
 _AUTHORITY = re.compile(
     r"(?P<container>[a-z0-9$][a-z0-9-]*)"
     r"(@(?P<account>[a-z0-9]+)\.(blob|dfs)\.core\.windows\.net)?"
 )
 
 
-class AzureBackend(Backend):
+class AzureBackend(Offers, Backend):
     api = (1, 1)
     features = frozenset(
         {
@@ -61,6 +68,7 @@ class AzureBackend(Backend):
             "verified_write",
             "keeps_attributes",
             "pinned_read",
+            "copies_across_authorities",
         }
     )
     max_concurrency = None
@@ -82,7 +90,7 @@ class AzureBackend(Backend):
         anon: bool | None = None,
         timeout: float = 60,
     ) -> None:
-        named = _AUTHORITY.fullmatch(authority)
+        named = _AUTHORITY.fullmatch("$root" if authority == ALL_BUCKETS else authority)
         if not named:
             raise InvalidURIError("Name a container, in lower case: az://container/name")
         super().__init__(authority)
@@ -263,6 +271,53 @@ class AzureBackend(Backend):
     def abort_upload(self, upload: Upload) -> None:
         """Azure has no call for this. It drops the blocks at the next write, or after a week."""
         self._aborted.add(upload.id)
+
+    def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry:
+        """By blocks, since Copy Blob empties its target while it runs."""
+        named, entry, limits = (
+            _AUTHORITY.fullmatch(origin.authority),
+            origin.entry,
+            self.part_limits,
+        )
+        is_ours = named and named["account"] in (None, self._container.client.account_name)
+        if not (named and is_ours and entry.version):
+            raise DeclinedError
+        source = self._container.service.get_blob_client(named["container"], entry.path)
+        if entry.attributes is None:
+            with self._container.translated():
+                entry = entry_of(source.get_blob_properties())
+            if entry.version != origin.entry.version:
+                raise SourceChangedError()
+        upload, blocks = Upload(path, self.begin_upload(path, options), options), []
+        for part in parts_of(equal_parts(entry.size, part_size(entry.size, limits, _COPIED_BLOCK))):
+            blocks.append(_block_id(upload, part, bytes(16)))
+            try:
+                with self._container.translated():
+                    self._blob(path).stage_block_from_url(
+                        blocks[-1],
+                        source_offset=part.offset,
+                        source_length=part.size,
+                        headers={"x-ms-source-if-match": _only_if(entry.version)["etag"]},
+                        **self._container.as_source(source),
+                    )
+            except OSError as error:
+                if marks(error).retryable:
+                    raise
+                raise DeclinedError from None  # The slow way finds a changed source, too.
+        sums = {it.algorithm: it.digest for it in entry.checksums}
+        options = options._replace(
+            size=entry.size,
+            attributes=options.attributes or entry.attributes,
+            crc32=int(sums["crc32"], 16)
+            if re.fullmatch("[0-9a-f]{8}", sums.get("crc32", ""))
+            else None,
+        )
+        return self._publish(
+            path,
+            options,
+            lambda blob, **fields: blob.commit_block_list(blocks, **fields),
+            bytes.fromhex(sums.get("md5", "")) or None,
+        )
 
     def delete(self, path: str) -> None:
         try:

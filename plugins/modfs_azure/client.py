@@ -9,9 +9,10 @@ import contextlib
 import errno
 import importlib.util
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from modfs.plugin import ConfigError, PluginError, os_error, retryable
+from modfs.plugin import ConfigError, PluginError, UnsupportedOperationError, os_error, retryable
 from modfs.toolkit import fsspec_instances
 from modfs.toolkit.failures import CONNECT_SECONDS, connection_error, status_error
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 if importlib.util.find_spec("adlfs") is None:
     raise PluginError("az:// needs the package adlfs. Install it with: pip install 'modfs[az]'")
 
+_CLOCK_SKEW = timedelta(minutes=15)
 _CONNECTIONS = 256
 _CONDITION_CODES = ("BlobAlreadyExists", "ConditionNotMet", "InvalidBlockList", "InvalidRange")
 
@@ -37,7 +39,7 @@ class NoSuchUriError(FileNotFoundError):
     """Data Lake's answer to a name that ends in `/`. It keeps folders as flagged blobs."""
 
 
-def connect(container: str, options: Mapping[str, Any], timeout: float) -> Any:
+def connect(container: str, options: Mapping[str, Any], timeout: float) -> Container:
     """Give the SDK's blocking `ContainerClient`, with its own retries off."""
     import adlfs
     import requests
@@ -84,14 +86,43 @@ def connect(container: str, options: Mapping[str, Any], timeout: float) -> Any:
 
 class Container:
     def __init__(self, service: Any, client: Any, direct: Direct) -> None:
-        self._service = service
+        self.service = service
         self.client = client
         self.direct = direct
         self.identity = f"az {service.primary_hostname} {client.container_name}"
 
     def close(self) -> None:
-        self._service.close()
+        self.service.close()
         self.direct.close()
+
+    def link(self, blob: Any, permission: str, seconds: int) -> str:
+        """Give a URL for just this. A configured SAS may allow more, so it stays here."""
+        from azure.storage.blob import generate_blob_sas
+
+        credential, now = self.service.credential, datetime.now(UTC)
+        expiry = now + timedelta(seconds=seconds)
+        if key := getattr(credential, "account_key", None):
+            signer = {"account_key": key}
+        elif hasattr(credential, "get_token"):
+            with self.translated():
+                delegated = self.service.get_user_delegation_key(now - _CLOCK_SKEW, expiry)
+            signer = {"user_delegation_key": delegated}
+        else:
+            raise UnsupportedOperationError("A link needs the account's key, or a login")
+        names = (blob.account_name, blob.container_name, blob.blob_name)
+        signature = generate_blob_sas(*names, permission=permission, expiry=expiry, **signer)
+        return f"{blob.url.partition('?')[0]}?{signature}"
+
+    def as_source(self, blob: Any) -> dict[str, str]:
+        """Give what lets the service read a blob for a copy, which no signed request does."""
+        credential = self.service.credential
+        if hasattr(credential, "account_key"):
+            return {"source_url": self.link(blob, "r", 3600)}
+        if not hasattr(credential, "get_token"):
+            return {"source_url": blob.url}
+        with self.translated():
+            token = credential.get_token("https://storage.azure.com/.default").token
+        return {"source_url": blob.url, "source_authorization": f"Bearer {token}"}
 
     @contextlib.contextmanager
     def translated(self) -> Iterator[None]:
@@ -112,6 +143,8 @@ class Container:
         if code == "ContainerNotFound":
             name = self.client.container_name
             return NoContainerError(errno.ENOENT, f"The container {name} does not exist")
+        if code == "ContainerAlreadyExists":
+            return os_error(errno.EEXIST, "The container exists")
         if code in _CONDITION_CODES or (status == 412 and not code):
             return ConditionError(errno.EIO, f"Azure answered {code}")
         if code == "Md5Mismatch":
@@ -129,7 +162,7 @@ class Container:
             return status_error(status, message)
         if isinstance(error, ClientAuthenticationError):
             return os_error(errno.EACCES, "No usable Azure credentials. Log in, or configure a key")
-        return connection_error(self._service.primary_hostname, error.inner_exception or error)
+        return connection_error(self.service.primary_hostname, error.inner_exception or error)
 
 
 def _names_a_marker(error: Any) -> bool:

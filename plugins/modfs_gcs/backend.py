@@ -7,10 +7,11 @@ import contextlib
 import errno
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 from modfs.plugin import (
+    ALL_BUCKETS,
     Backend,
     Checksum,
     DeclinedError,
@@ -18,15 +19,20 @@ from modfs.plugin import (
     InvalidURIError,
     Origin,
     Page,
+    Part,
+    PartLimits,
     Reader,
     Secret,
     SourceChangedError,
+    Upload,
     WriteOptions,
     os_error,
     retryable,
 )
 from modfs.toolkit import objects
+from modfs_gcs import resuming
 from modfs_gcs.client import GcsClient, PreconditionError, choose_endpoint, is_google
+from modfs_gcs.offers import Offers
 from modfs_gcs.upload import (
     CHUNK_SIZE,
     FORMAT,
@@ -38,10 +44,11 @@ from modfs_gcs.upload import (
 )
 
 _OBJECT = "storage/v1/b/{}/o/{}"
+_IN_PARTS = ("begin_upload", "upload_part", "confirm_parts", "complete_upload", "abort_upload")
 _GUARDS = frozenset({"exclusive_write", "conditional_write", "verified_write"})
 
 
-class GcsBackend(Backend):
+class GcsBackend(Offers, Backend):
     api = (1, 1)
     features = _GUARDS | {
         "atomic_write",
@@ -51,6 +58,7 @@ class GcsBackend(Backend):
         "copies_across_authorities",
     }
     max_concurrency = 32
+    part_limits = PartLimits(resuming.QUANTUM, CHUNK_SIZE, in_order=True)
 
     def __init__(
         self,
@@ -63,7 +71,7 @@ class GcsBackend(Backend):
         faithful_endpoint: bool = False,
         timeout: float = 60,
     ) -> None:
-        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", authority):
+        if authority != ALL_BUCKETS and not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", authority):
             raise InvalidURIError("Name a bucket, in lower case: gs://bucket/name")
         super().__init__(authority)
         endpoint = choose_endpoint(endpoint_url)
@@ -72,6 +80,7 @@ class GcsBackend(Backend):
         self._faithful = faithful_endpoint or is_google(endpoint)
         if not self._faithful:
             self.features = self.features - _GUARDS
+            vars(self).update(dict.fromkeys(_IN_PARTS))  # Nor can they tell how far an upload got.
         self._client = GcsClient(
             endpoint, token, project, requester_pays, timeout, self.max_concurrency
         )
@@ -158,6 +167,28 @@ class GcsBackend(Backend):
 
     def abort_writer(self, writer: Stream) -> None:
         writer.abort()
+
+    def begin_upload(self, path: str, options: WriteOptions) -> str:
+        try:
+            return resuming.begin(self._client, self._target(path, options))
+        except PreconditionError:
+            raise objects.lost_race(options) from None
+        except FileNotFoundError:
+            raise self._no_bucket() from None
+
+    def upload_part(self, upload: Upload, part: Part, source: BinaryIO) -> Part:
+        return resuming.Session(self._client, upload.id).send(part, source)
+
+    def confirm_parts(self, upload: Upload, parts: Sequence[Part]) -> list[Part]:
+        return resuming.Session(self._client, upload.id).confirm(parts)
+
+    def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry:
+        session = resuming.Session(self._client, upload.id)
+        return self._publish(upload.path, upload.options, lambda: session.complete(parts))
+
+    def abort_upload(self, upload: Upload) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            resuming.Session(self._client, upload.id).abort()
 
     def copy(self, origin: Origin, path: str, options: WriteOptions) -> Entry:
         if not self._faithful or origin.entry.version is None:

@@ -72,12 +72,14 @@ class GcsClient:
         # The user's Google identity goes to another endpoint only if the configuration says so.
         token = token or (None if is_google(endpoint) else "anon")
         self._credentials = None if token == "anon" else find_credentials(token, project)
-        self._billing = {}
+        self.project: str | None = project or getattr(self._credentials, "project", None) or None
+        self.login = getattr(self._credentials, "credentials", None)
+        """google-auth's own object."""
+        self.billing = {}
         if requester_pays:
-            project = project or (self._credentials and self._credentials.project)
-            if not project:
+            if not self.project:
                 raise ConfigError("The option requester_pays needs the option project")
-            self._billing = {"userProject": project}
+            self.billing = {"userProject": self.project}
         self._session = requests.Session()
         # Any `auth` at all keeps requests from replacing the token with a login from ~/.netrc.
         self._session.auth = lambda request: request
@@ -86,7 +88,7 @@ class GcsClient:
     def url(self, template: str, *names: str, **query: str | int | None) -> str:
         path = template.format(*(quote(name, safe="") for name in names))
         given = {name: value for name, value in query.items() if value is not None}
-        return f"{self.endpoint}/{path}?{urlencode(given | self._billing, quote_via=quote)}"
+        return f"{self.endpoint}/{path}?{urlencode(given | self.billing, quote_via=quote)}"
 
     def send(
         self,

@@ -26,7 +26,7 @@ HEADER_FIELDS = {
 }
 
 _UPLOADS = "upload/storage/v1/b/{}/o"
-_INCOMPLETE = 308
+INCOMPLETE = 308
 # What a new generation would lose. With uniform access, an object has no `acl`.
 _SETTINGS = ("acl", "contexts", "customTime", "storageClass")
 
@@ -81,6 +81,17 @@ def upload_whole(client: GcsClient, target: Target, data: bytes) -> Any:
     body = b"".join((head.encode(), data, f"\r\n--{boundary}--".encode()))
     headers = {"Content-Type": f"multipart/related; boundary={boundary}"}
     return _send_checked(client, "POST", _url(client, target, "multipart"), body, headers).json()
+
+
+def begin_session(client: GcsClient, target: Target) -> str:
+    url, resource = _url(client, target, "resumable"), json.dumps(target.resource()).encode()
+    reply = client.send("POST", url, resource, {"Content-Type": "application/json"})
+    return reply.headers["Location"]
+
+
+def bytes_held(reply: Reply) -> int:
+    held = reply.headers.get("Range")
+    return int(held.rpartition("-")[2]) + 1 if held else 0
 
 
 def _url(client: GcsClient, target: Target, kind: str) -> str:
@@ -150,7 +161,7 @@ class Stream:
             if last:
                 data = bytes(self._pending)
                 return upload_whole(self._client, self.target, data)
-            self._session = self._begin()
+            self._session = begin_session(self._client, self.target)
         elif resuming and (resource := self._put(b"", {"Content-Range": "bytes */*"})):
             return resource
         while self._pending or last:
@@ -168,24 +179,17 @@ class Stream:
                 break
         return None
 
-    def _begin(self) -> str:
-        url = _url(self._client, self.target, "resumable")
-        resource = json.dumps(self.target.resource()).encode()
-        reply = self._client.send("POST", url, resource, {"Content-Type": "application/json"})
-        return reply.headers["Location"]
-
     def _put(self, data: bytes, headers: dict[str, str]) -> Any:
         """Give the finished object's resource, or else drop what the server now holds."""
         assert self._session is not None
         try:
-            reply = self._client.send("PUT", self._session, data, headers, accept=(_INCOMPLETE,))
+            reply = self._client.send("PUT", self._session, data, headers, accept=(INCOMPLETE,))
         except FileNotFoundError:
             raise os_error(errno.EIO, "The upload has expired") from None
-        if reply.status != _INCOMPLETE:
+        if reply.status != INCOMPLETE:
             self._session = None
             return reply.json()
-        held = reply.headers.get("Range")
-        stored = int(held.rpartition("-")[2]) + 1 if held else 0
+        stored = bytes_held(reply)
         if not 0 <= stored - self._stored <= len(self._pending):
             raise os_error(errno.EIO, "The server lost track of the upload")
         del self._pending[: stored - self._stored]

@@ -62,7 +62,7 @@ def test_remote_paths_complete_in_any_argument(offers, volume):
     assert offers(f"modfs ls {volume}/absent/") == offers("modfs ls nosuch://a/") == []
 
 
-def test_a_silent_server_gives_no_offer_and_half_an_authority_no_request(offers, monkeypatch):
+def test_a_silent_server_gives_no_offer_and_half_a_host_no_request(offers, monkeypatch):
     monkeypatch.setattr(completing, "PATIENCE_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         silent.setblocking(False)
@@ -70,10 +70,16 @@ def test_a_silent_server_gives_no_offer_and_half_an_authority_no_request(offers,
         monkeypatch.setenv("MODFS_S3_RETRIES", "0")
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
-        assert offers("modfs ls s3://buck") == []
+        for scheme in ("http", "sftp", "ftp"):
+            assert offers(f"modfs ls {scheme}://127.0.0.1:{silent.getsockname()[1]}") == []
         with pytest.raises(BlockingIOError):
             silent.accept()
-        assert offers("modfs ls s3://bucket/") == []
+        assert offers("modfs ls s3://bucket/") == offers("modfs ls s3://buck") == []
+
+
+def test_half_a_buckets_name_is_completed(offers, bucket):
+    (offer,) = offers(f"modfs rb {bucket[:-1]}")
+    assert f"{bucket}/" in offer
 
 
 @pytest.mark.parametrize("shell", SET_UP)

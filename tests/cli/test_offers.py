@@ -74,7 +74,9 @@ def test_a_prefix_is_restored_inside_the_store_and_the_restore_taken_back(cli, f
     assert cli("sync", uri, uri).status == 1
     report = fs.sync(uri, uri, delete=True, at=then)
     assert (report.copied, report.skipped, report.deleted) == (3, 1, 1)
-    assert not [it for it in map(str, calls.totals()) if "'write" in it or "upload_part" in it]
+    operations = {it.operation for it in calls.totals()}
+    assert "copy" in operations
+    assert operations.isdisjoint({"write", "write_files", "upload_part"})
     assert tree(fs, uri) == THEN
     assert fs.stat(f"{uri}/edited").attributes.metadata == (("age", "old"),)
     assert fs.sync(uri, uri, delete=True, at=then).copied == 0

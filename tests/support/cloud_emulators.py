@@ -182,6 +182,8 @@ class _Faithful(_Observed):
         ]
         if "upload_id" in self.query:
             return self.continue_upload()
+        if not names:
+            return super().emulate()
         bucket, name = names[-1]
         if self.command == "GET" and not name:
             return self.list_page(bucket)
@@ -234,7 +236,8 @@ class _Faithful(_Observed):
                 return self.answer(400)
         elif not self.precondition_holds(pending["bucket"], pending["name"]):
             return self.answer(412)
-        pending["md5Hash"] = self.headers.get("X-Goog-Hash", "").removeprefix("md5=")
+        algorithm, _, digest = self.headers.get("X-Goog-Hash", "").partition("=")
+        pending["crc32c" if algorithm == "crc32c" else "md5Hash"] = digest
         return super().emulate()
 
     def list_page(self, bucket):

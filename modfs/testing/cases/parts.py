@@ -84,8 +84,10 @@ def parts_arrive_in_any_order_and_show_only_when_complete(box: Sandbox) -> None:
     box.given({"file": OLD})
     head = noise(max(box.mount.part_limits.min_size, 1000))
     with _uploading(box, WriteOptions(len(head) + len(NEW))) as upload:
-        second = _send(box, upload, NEW, 2, len(head))
-        first = _send(box, upload, head)
+        if box.mount.part_limits.in_order:
+            first, second = _send(box, upload, head), _send(box, upload, NEW, 2, len(head))
+        else:
+            second, first = _send(box, upload, NEW, 2, len(head)), _send(box, upload, head)
         box.expect_tree({"file": OLD}, temporary_files=True)
         box.mount.writable.complete_upload(upload, [first, second])
     box.expect_tree({"file": head + NEW})

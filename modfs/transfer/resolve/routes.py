@@ -128,6 +128,7 @@ def _policy(pairing: Pairing, command: Command, settings: Settings, token: str) 
         and entry.link is None,
         in_store=is_one_store and "copy" in theirs.native and not is_paced_here,
         follow_link=follow_link,
+        has_workers=settings.executor is not None,
         labels=labels.accepted(target, settings.labels),
         into_pipe=follow_link and old is not None and old.size < 0,
         is_veiled=(command.moves or command.deletes)
