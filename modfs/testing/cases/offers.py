@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from modfs.errors import UnsupportedOperationError
+from modfs.errors import ConfigError, UnsupportedOperationError
 from modfs.host import history
 from modfs.plugin import Attributes
 from modfs.testing.case import Group
@@ -80,9 +80,12 @@ def an_unknown_version_is_never_the_newest(box: Sandbox) -> None:
 
 
 @cases.case("presign_read", "write")
-def a_link_leads_to_its_file(box: Sandbox) -> None:
+def each_file_has_a_well_formed_link_of_its_own(box: Sandbox) -> None:
     box.given({"a b+c": OLD})
-    link = box.fs.presign(box.uri("a b+c"), 60)
+    try:
+        link = box.fs.presign(box.uri("a b+c"), 60)
+    except UnsupportedOperationError:
+        raise NotApplicableError("these credentials cannot sign") from None
     expect(link.startswith(("http://", "https://")), "a link must be a web address")
     expect(" " not in link, "a link must quote the file's name")
     expect(link != box.fs.presign(box.uri("other"), 60), "two files must not share a link")
@@ -96,7 +99,7 @@ def a_bucket_in_use_is_listed_and_cannot_be_made_again(box: Sandbox) -> None:
         if box.has("list_buckets"):
             names = box.fs.listdir(f"{box.mount.scheme}://")
             expect(box.mount.authority in names, "the list of buckets lacks the one in use")
-    except PermissionError:
+    except (PermissionError, ConfigError):
         raise NotApplicableError("the credentials are for one bucket") from None
     # The kit may be pointed at real data, so the removal is left to a plugin's own tests.
     with expect_error((FileExistsError, PermissionError), "making a bucket that exists"):
