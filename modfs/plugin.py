@@ -579,7 +579,7 @@ class FilesystemOps(Protocol):
     ) -> HistoryPage:
         """As `list_page`, of all stored versions: by path, and each path's newest first."""
 
-    @_operation(needs=("list_history",), since=(1, 1))
+    @_operation(since=(1, 1))
     def keeps_history(self) -> bool:
         """Say whether what is replaced or deleted now stays as a version. By default it does."""
 

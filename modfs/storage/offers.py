@@ -78,7 +78,7 @@ def change_bucket(bucket: Location, operation: str) -> None:
     try:
         bucket.mount.require(operation)
         if bucket.path:
-            raise InvalidURIError(f"{bucket.shown} lies inside a bucket: give the bucket alone")
+            raise InvalidURIError(f"Give a bucket alone, as in {bucket.mount.scheme}://name")
         getattr(bucket.mount.filesystem, operation)()
     except OSError as error:
         bucket.explain(error)

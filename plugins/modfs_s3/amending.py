@@ -14,7 +14,7 @@ from modfs_s3.bucket import Bucket
 from modfs_s3.documents import parse, required
 from modfs_s3.errors import refusal_in
 from modfs_s3.headers import ENCRYPTION
-from modfs_s3.metadata import WRITE_HEADERS, entry_from, headers_for
+from modfs_s3.metadata import BY_THE_USER, WRITE_HEADERS, entry_from, headers_for
 from modfs_s3.transport import Request, query_string
 
 if TYPE_CHECKING:
@@ -48,7 +48,12 @@ def creation_headers(
     """Give all that describes a new object. `current` is a HEAD of the old one, if at hand."""
     headers = _usual_headers(bucket, path, options, current, copies_tags)
     pairs = options.attributes.headers if options.attributes else ()
-    if not (given := {name: value for name, value in pairs if name in WRITE_HEADERS}):
+    given = {
+        name[1:]: value
+        for name, value in pairs
+        if name[:1] == BY_THE_USER and name[1:] in WRITE_HEADERS
+    }
+    if not given:
         return headers
     outdated = ("x-amz-grant-",) * ("x-amz-acl" in given)
     if given.get(ENCRYPTION, headers.get(ENCRYPTION)) != headers.get(ENCRYPTION):

@@ -35,6 +35,8 @@ WRITE_HEADERS = frozenset(
     )
 )
 """A user may set these for one write. `stat` does not tell them."""
+BY_THE_USER = ":"
+"""Put before their names, so that a source which has such a header cannot set a copy's ACL."""
 _ENCODED_WORDS = re.compile(r"(=\?UTF-8\?[BQ]\?[^?]*\?= ?)+", re.IGNORECASE)
 _CHECKSUM_HEADERS = {
     "x-amz-checksum-crc32": ("crc32", 4),
@@ -131,7 +133,10 @@ def headers_for(path: str, options: WriteOptions) -> dict[str, str]:
 def as_stored(attributes: Attributes) -> Attributes:
     _FORMAT.refuse_unkept(attributes, _CONTENT_HEADERS | WRITE_HEADERS)
     pairs = tuple((name.lower(), value) for name, value in attributes.metadata)
-    return attributes._replace(metadata=pairs)
+    headers = tuple(
+        (BY_THE_USER * (name in WRITE_HEADERS) + name, value) for name, value in attributes.headers
+    )
+    return attributes._replace(headers=headers, metadata=pairs)
 
 
 def hexadecimal(base64_text: str, length: int) -> str | None:

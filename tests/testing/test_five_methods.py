@@ -93,6 +93,11 @@ def test_every_library_call_works(tree, tmp_path):
     fs.copy(f"{uri}/copy", tmp_path / "copied", recursive=True)
     fs.sync(f"{uri}/copy", tmp_path / "synced")
     assert local(tmp_path / "copied") == local(tmp_path / "synced") == local(tree)
+    for name in ("history", "scan_history", "presign", "make_bucket", "remove_bucket"):
+        with pytest.raises(UnsupportedOperationError):
+            getattr(fs, name)(f"{uri}/copy/a")
+    with pytest.raises(UnsupportedOperationError):
+        fs.at(0).listdir(uri)
     fs.flush_caches()
     fs.close()
 
@@ -154,4 +159,8 @@ def test_every_command_works(tree, tmp_path, monkeypatch, capfd):
     modfs("rm", "-r", f"{uri}/mirror")
     assert {path: data for path, data in stored(uri).items() if data} == {"made/a": b"one"}
     assert (tmp_path / "b").read_bytes() == b"two!"
+    for command in ("mb", "rb", "presign"):
+        used.add(command)
+        assert app.run([command, uri]) == 1
+        assert "plugin has no" in capfd.readouterr().err
     assert set(app.COMMANDS) - used == {"completion"}

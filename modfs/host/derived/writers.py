@@ -179,7 +179,8 @@ class AppendingWriter:
         for attempt in range(APPEND_ATTEMPTS):
             base = self._base()
             try:
-                self._entry = self._append(base, size, durable) if size or not base else base
+                is_news = size or not base or self._options.attributes
+                self._entry = self._append(base, size, durable) if is_news else base
                 break
             except (SourceChangedError, FileExistsError) as error:
                 if self._options.exclusive or self._options.if_version is not None:

@@ -60,6 +60,12 @@ def test_every_way_to_write_sets_headers_and_metadata(fs, root, labels_of, tmp_p
     )
 
 
+def test_an_append_of_nothing_still_sets_them(fs, root, labels_of):
+    fs.write_bytes(f"{root}/f", b"kept")
+    fs.open(f"{root}/f", "a", **LABELS).close()
+    assert (labels_of("f"), fs.read_bytes(f"{root}/f")) == (("no-cache", "ann"), b"kept")
+
+
 def test_a_copy_inside_the_store_adds_them_to_its_sources(fs, root, labels_of):
     for name, size in (("small", 1), ("large", PART + 1)):
         fs.write_bytes(f"{root}/a/{name}", bytes(size), metadata={"owner": "bob"})
