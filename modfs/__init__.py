@@ -61,6 +61,7 @@ __all__ = [
     "open_writable",
     "presign",
     "read_bytes",
+    "read_many",
     "read_text",
     "record_calls",
     "register",
@@ -130,6 +131,7 @@ if TYPE_CHECKING:
     open_writable = _default.open_writable
     presign = _default.presign
     read_bytes = _default.read_bytes
+    read_many = _default.read_many
     read_text = _default.read_text
     record_calls = _default.record_calls
     register = _default.register

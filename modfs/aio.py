@@ -26,6 +26,7 @@ __all__ = [
     "open_writable",
     "presign",
     "read_bytes",
+    "read_many",
     "read_text",
     "remove",
     "remove_bucket",
@@ -62,6 +63,7 @@ open_region = _default.open_region
 open_writable = _default.open_writable
 presign = _default.presign
 read_bytes = _default.read_bytes
+read_many = _default.read_many
 read_text = _default.read_text
 remove = _default.remove
 remove_bucket = _default.remove_bucket

@@ -7,8 +7,9 @@ import errno
 import functools
 import io
 import operator
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from modfs import transfer
 from modfs.files import whole
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from datetime import datetime, timedelta
 
     from modfs.host.layers.stats import CallRecord
+
+_URI = TypeVar("_URI", bound=URILike)
 
 
 class ModularFileSystem:
@@ -71,6 +74,7 @@ class ModularFileSystem:
         *,
         readahead: int | None = None,
         version_id: str | None = None,
+        compression: str | None = None,
     ) -> io.BufferedReader: ...
 
     @overload
@@ -96,6 +100,7 @@ class ModularFileSystem:
         *,
         readahead: int | None = None,
         version_id: str | None = None,
+        compression: str | None = None,
     ) -> io.TextIOWrapper: ...
 
     @overload
@@ -110,6 +115,7 @@ class ModularFileSystem:
         *,
         headers: Pairs = None,
         metadata: Pairs = None,
+        compression: str | None = None,
     ) -> TextWriter: ...
 
     @overload
@@ -126,6 +132,7 @@ class ModularFileSystem:
         version_id: str | None = None,
         headers: Pairs = None,
         metadata: Pairs = None,
+        compression: str | None = None,
     ) -> Any: ...
 
     def open(
@@ -141,23 +148,25 @@ class ModularFileSystem:
         version_id: str | None = None,
         headers: Pairs = None,
         metadata: Pairs = None,
+        compression: str | None = None,
     ) -> Any:
         """As the built-in `open`, in UTF-8 by default. A writer publishes when it is closed.
 
         `readahead` is the most bytes to fetch ahead, in place of a share of the process's budget.
+        `compression` is `gzip`, `bz2`, `xz`, `zstd` or `lz4`, or `infer` to go by the name.
         """
-        parsed = Mode.parse(mode, buffering, encoding, errors, newline)
-        if readahead is not None and (parsed.action != "r" or operator.index(readahead) < 0):
+        parsed = Mode.parse(mode, buffering, encoding, errors, newline, compression)
+        if readahead is not None and (not parsed.only_reads or operator.index(readahead) < 0):
             raise ValueError("readahead is a number of bytes, 0 or more, for a file that is read")
-        if parsed.action == "r":
+        if parsed.only_reads:
             if headers or metadata:
                 raise ValueError("headers and metadata are for a file that is written")
-            return parsed.reader(self.open_random(uri, version_id=version_id), readahead)
+            return parsed.reader(self.host, uri, readahead, version_id)
         if version_id is not None:
             raise ValueError("version_id names a stored version, which can only be read")
-        return parsed.writer(
-            functools.partial(self.open_writable, uri, headers=headers, metadata=metadata)
-        )
+        location = self.host.locate(uri)
+        given = labels.for_write(location, headers, metadata)
+        return parsed.writer(self.host, location, given, WritableFile)
 
     def open_random(self, uri: URILike, *, version_id: str | None = None) -> RandomAccessFile:
         """Open the current or a stored version of a file, to read ranges of it from any thread."""
@@ -201,6 +210,34 @@ class ModularFileSystem:
         except OSError as error:
             location.explain(error)
             raise
+
+    @overload
+    def read_many(
+        self, uris: Iterable[_URI], *, errors: Literal["raise"] = "raise", memory: int | None = None
+    ) -> Iterator[tuple[_URI, bytes]]: ...
+
+    @overload
+    def read_many(
+        self, uris: Iterable[_URI], *, errors: str, memory: int | None = None
+    ) -> Iterator[tuple[_URI, bytes | Exception]]: ...
+
+    def read_many(
+        self, uris: Iterable[_URI], *, errors: str = "raise", memory: int | None = None
+    ) -> Iterator[tuple[_URI, bytes | Exception]]:
+        """Give `(uri, bytes)` for each file in order, fetching up to `memory` bytes ahead.
+
+        A failure is raised in its turn, or with `errors="yield"` given in place of the bytes.
+        """
+        from modfs.storage import read_many
+
+        if isinstance(uris, str | bytes | os.PathLike):
+            raise TypeError("read_many takes an iterable of URIs: for one, use read_bytes")
+        if errors not in ("raise", "yield"):
+            raise ValueError(f'errors is "raise" or "yield", not {errors!r}')
+        if memory is not None and operator.index(memory) < 1:
+            raise ValueError(f"memory is a number of bytes, 1 or more, not {memory}")
+        bound = memory or read_many.MEMORY
+        return read_many.read_many(self.host, iter(uris), errors == "raise", bound)
 
     def write_bytes(
         self,

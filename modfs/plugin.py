@@ -632,8 +632,8 @@ class RandomAccessFileOps(Protocol):
     def read_files(self, paths: Sequence[str]) -> Sequence[tuple[Entry, bytes] | None]:
         """As `read_file`, which it needs, for a few small files whose requests overlap.
 
-        Give None for each that fails: the host then asks `read_file`. Raise only if the store
-        cannot be reached.
+        Give None for each that fails or turns out to be over 1 MiB: the host then asks for it
+        alone. Raise only if the store cannot be reached.
         """
 
     @_operation(needs=_READER)

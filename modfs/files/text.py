@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 
-from modfs.files.writable import Publishing, WritableFile
+from modfs.files.writable import Publishing, Stacked, WritableFile
 from modfs.host import forks
 
 
@@ -13,17 +13,18 @@ class TextWriter(Publishing, io.TextIOWrapper):
 
     def __init__(
         self,
-        file: WritableFile,
+        binary: WritableFile | Stacked,
         encoding: str,
         errors: str | None,
         newline: str | None,
         line_buffering: bool,
     ) -> None:
-        self._file = file
+        self._binary = binary
+        self._file = file = binary._file
         # The wrapper gets `tell` and byte order marks right only over a file that can seek.
         file._poses_as_seekable = True
         try:
-            super().__init__(file, encoding, errors, newline, line_buffering)
+            super().__init__(binary, encoding, errors, newline, line_buffering)
         except BaseException as error:
             file._fail(error)
             raise
@@ -36,7 +37,7 @@ class TextWriter(Publishing, io.TextIOWrapper):
 
     @property
     def mode(self) -> str:
-        return self._file.mode[0]
+        return self._binary.mode.replace("b", "")
 
     @property
     def version(self) -> str | None:
@@ -45,7 +46,11 @@ class TextWriter(Publishing, io.TextIOWrapper):
     def sync(self) -> None:
         """Store all that was written so far under the file's name, durably."""
         self.flush()
-        self._file.sync()
+        self._binary.sync()
 
     def _drain(self) -> None:
         self.flush()
+        self._binary._drain()
+
+    def _release(self) -> None:
+        self._binary._release()

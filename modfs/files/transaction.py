@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import functools
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -12,8 +11,7 @@ from modfs.errors import UnsupportedOperationError, os_error
 from modfs.files import whole
 from modfs.files.endings import Opened, is_an_end
 from modfs.files.opening import Mode
-from modfs.files.text import TextWriter
-from modfs.files.writable import Publishing, WritableFile
+from modfs.files.writable import Publishing, WritableFile, staged_append
 from modfs.host import forks
 from modfs.host.host import Host
 from modfs.host.location import Location
@@ -68,7 +66,7 @@ class Transaction:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._files: list[_HeldFile] = []
-        self._texts: list[TextWriter] = []
+        self._wrappers: list[Publishing] = []
         self._generation: int | None = None
         self._opened: Opened | None = None
         self._failure: BaseException | None = None
@@ -95,7 +93,7 @@ class Transaction:
 
     def _end(self, error: BaseException | None) -> None:
         is_ours, self._generation, self._opened = self._generation == forks.generation, None, None
-        files, texts, self._files, self._texts = self._files, self._texts, [], []
+        files, wrappers, self._files, self._wrappers = self._files, self._wrappers, [], []
         failure, self._failure, self._staged = self._failure, None, {}
         try:
             if is_ours and error is not None and not is_an_end(error):
@@ -108,7 +106,7 @@ class Transaction:
                         f"Nothing was published, because a file could not be written ({failure})"
                     )
                     raise os_error(errno.EIO, message) from failure
-                writers: list[Publishing] = [*texts, *files]
+                writers: list[Publishing] = [*wrappers, *files]
                 for unclosed in writers:
                     unclosed._close_under(None)
                 _publish(files)
@@ -127,17 +125,18 @@ class Transaction:
         *,
         headers: Pairs = None,
         metadata: Pairs = None,
+        compression: str | None = None,
     ) -> Any:
         """As `modfs.open`, for writing."""
         with self._fatal():
-            parsed = Mode.parse(mode, buffering, encoding, errors, newline)
-            if parsed.action == "r":
+            parsed = Mode.parse(mode, buffering, encoding, errors, newline, compression)
+            if parsed.only_reads:
                 raise ValueError("A transaction only writes: read with modfs.open")
-            file = parsed.writer(
-                functools.partial(self.open_writable, uri, headers=headers, metadata=metadata)
-            )
-        if isinstance(file, TextWriter):
-            self._texts.append(file)
+            location = self._host.locate(uri)
+            given = labels.for_write(location, headers, metadata)
+            file = parsed.writer(self._host, location, given, self._hold)
+        if not isinstance(file, WritableFile):
+            self._wrappers.append(file)
         return file
 
     def open_writable(
@@ -150,28 +149,26 @@ class Transaction:
         headers: Pairs = None,
         metadata: Pairs = None,
     ) -> WritableFile:
-        if self._generation != forks.generation:
-            raise ValueError("Open files inside `with modfs.transaction() as tx:`, in its process")
         with self._fatal():
             location = self._host.locate(uri)
             given = labels.for_write(location, headers, metadata)
-            return self._hold(
-                location, WriteOptions(None, exclusive, if_version, append, False, given)
-            )
+            options = WriteOptions(None, exclusive, if_version, append, False, given)
+            return self._hold(location, options)
 
     def _hold(self, location: Location, options: WriteOptions) -> WritableFile:
+        if self._generation != forks.generation:
+            raise ValueError("Open files inside `with modfs.transaction() as tx:`, in its process")
         place = _place_of(location)
         earlier = self._staged.get(place)
         # These go by what is published, which the earlier file would change under them.
-        builds_on_it = options.append or options.exclusive or options.if_version is not None
+        is_conditional = options.exclusive or options.if_version is not None
+        builds_on_it = is_conditional or options.append or options.amends
         if builds_on_it and earlier is not None and (earlier.is_prepared or not earlier.closed):
             message = "The transaction already writes this file: keep it open and write on"
             raise location.explain(os_error(errno.EBUSY, message))
         # Durable, so that not even a power cut can leave a later file without an earlier one.
-        options = options._replace(durable="durable_write" in location.mount.features)
-        if options.append and "append_in_place" in location.mount.features:
-            options = _staged_append(location, options)
-        file = _HeldFile(location, options)
+        durable = "durable_write" in location.mount.features
+        file = _HeldFile(location, staged_append(location, options._replace(durable=durable)))
         self._files.append(file)
         self._staged[place] = file
         return file
@@ -220,20 +217,6 @@ def _place_of(location: Location) -> tuple[str, str]:
     except OSError as error:
         location.explain(error)
         raise
-
-
-def _staged_append(location: Location, options: WriteOptions) -> WriteOptions:
-    """An append in place would show at once. One with a condition is published by name."""
-    if options.exclusive or options.if_version is not None:
-        return options
-    try:
-        version = location.mount.filesystem.stat(location.path).version
-    except FileNotFoundError:
-        return options._replace(exclusive=True)
-    except OSError as error:
-        location.explain(error)
-        raise
-    return options._replace(if_version=version or "")
 
 
 def _publish(files: list[_HeldFile]) -> None:

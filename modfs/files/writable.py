@@ -305,10 +305,13 @@ class WritableFile(Publishing, io.BufferedIOBase):
                 self._operations.write_chunk(self._writer, memoryview(buffered))
             return operation(self._writer, *args) if operation else None
         except BaseException as error:
-            self._failure = self._location.explain(error)
-            with contextlib.suppress(Exception):
-                self._operations.abort_writer(self._writer)
+            self._spoil(error)
             raise
+
+    def _spoil(self, error: BaseException) -> None:
+        self._failure = self._location.explain(error)
+        with contextlib.suppress(Exception):
+            self._operations.abort_writer(self._writer)
 
     def _fail(self, error: BaseException) -> None:
         if self._is_open:
@@ -338,6 +341,79 @@ class WritableFile(Publishing, io.BufferedIOBase):
         self._check_intact()
         message = "A file that was opened before a fork can be written only by the parent"
         raise self._location.explain(UnsupportedOperationError(message))
+
+
+class Stacked(Publishing, io.BufferedIOBase):
+    """A binary writer that stands on a `WritableFile`, and shares its fate."""
+
+    mode: str
+
+    def __init__(self, file: WritableFile) -> None:
+        self._file = file
+
+    def __reduce__(self) -> Any:
+        return self._file.__reduce__()
+
+    @property
+    def name(self) -> str:
+        return self._file.name
+
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
+
+    @property
+    def version(self) -> str | None:
+        return self._file.version
+
+    def writable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._file.seekable()
+
+    def write(self, data: Any) -> int:
+        view = memoryview(data)
+        view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+        self._guarded(self._take, view)
+        return len(view)
+
+    def flush(self) -> None:
+        self._file._check_open()
+
+    def sync(self) -> None:
+        raise NotImplementedError
+
+    def _take(self, data: memoryview) -> None:
+        raise NotImplementedError
+
+    def _guarded(self, call: Callable[..., Any], *args: Any) -> Any:
+        """If `call` fails, nothing can be published."""
+        file = self._file
+        file._check_usable()
+        with file._lock:
+            file._check_open()
+            try:
+                return call(*args)
+            except BaseException as error:
+                if file._failure is None:
+                    file._spoil(error)
+                raise
+
+
+def staged_append(location: Location, options: WriteOptions) -> WriteOptions:
+    """An append in place would show at once. One with a condition is published by name."""
+    is_in_place = options.append and "append_in_place" in location.mount.features
+    if not is_in_place or options.exclusive or options.if_version is not None:
+        return options
+    try:
+        version = location.mount.filesystem.stat(location.path).version
+    except FileNotFoundError:
+        return options._replace(exclusive=True)
+    except OSError as error:
+        location.explain(error)
+        raise
+    return options._replace(if_version=version or "")
 
 
 def _size_of(location: Location) -> int:

@@ -133,6 +133,9 @@ class AsyncFile(Resource):
     async def tell(self) -> int:
         return int(await self._call(self._inner.tell))
 
+    async def truncate(self, size: int | None = None) -> int:
+        return int(await self._call(self._inner.truncate, size))
+
     async def write(self, data: str | bytes | bytearray | memoryview) -> int:
         return int(await self._call(self._inner.write, data))
 

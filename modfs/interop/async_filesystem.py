@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from modfs.filesystem import ModularFileSystem, default_filesystem
@@ -58,7 +58,7 @@ def _opener(
 
 
 def _mode_writes(uri: object, mode: str = "r", *_: object, **__: object) -> bool:
-    return "r" not in mode
+    return "r" not in mode or "+" in mode
 
 
 def _transfer(
@@ -179,6 +179,13 @@ class AsyncFileSystem:
             uri, text.encode(encoding, errors or "strict"), headers=headers, metadata=metadata
         )
         return len(text)
+
+    def read_many(
+        self, uris: Iterable[URILike], *, errors: str = "raise", memory: int | None = None
+    ) -> AsyncIterator[tuple[Any, Any]]:
+        """One file at a time, since a batch of them here would escape the bound on memory."""
+        files = self.blocking.read_many(uris, errors=errors, memory=memory)
+        return iterate(lambda: files, batch_size=1)
 
     def scandir(self, uri: URILike, recursive: bool = False) -> AsyncIterator[Entry]:
         return iterate(lambda: self.blocking.scandir(uri, recursive), batch_size=1000)

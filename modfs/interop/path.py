@@ -168,8 +168,12 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         encoding: str | None = None,
         errors: str | None = None,
         newline: str | None = None,
+        *,
+        readahead: int | None = None,
+        compression: str | None = None,
     ) -> Any:
-        return default_filesystem().open(self._text, mode, buffering, encoding, errors, newline)
+        arguments = self._text, mode, buffering, encoding, errors, newline
+        return default_filesystem().open(*arguments, readahead=readahead, compression=compression)
 
     def __open_reader__(self) -> Any:
         return self.open("rb")

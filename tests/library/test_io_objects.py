@@ -38,7 +38,7 @@ def test_a_file_says_what_it_is(fs, place, mode):
 @pytest.mark.parametrize(
     ("mode", "options"),
     [
-        *((mode, {}) for mode in ("", "rw", "wbt", "ww", "q", "r+", "w+b")),
+        *((mode, {}) for mode in ("", "rw", "wbt", "ww", "q", "a+", "w++")),
         ("wb", {"encoding": "utf-8"}),
         ("wb", {"newline": ""}),
         ("w", {"newline": "x"}),

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import BinaryIO, cast
 
 import click
@@ -26,9 +27,22 @@ def cat(session: Session, sources: tuple[str, ...], at: float | None) -> None:
 
     A URI that names nothing and holds * is a pattern.
     """
-    fs = session.fs if at is None else session.fs.at(at)
+    fs, output = session.fs if at is None else session.fs.at(at), session.output
+    uris: list[str] = []
     for source in sources:
         with session.attempting(source):
-            for uri in expand(fs, source):
-                with session.attempting(uri):
-                    transfer.read_stream(fs.host, uri, cast("BinaryIO", session.output))
+            uris += expand(fs, source)
+    files: Iterable[tuple[str, object]] = [(uri, None) for uri in uris]
+    if len(uris) > 1:
+        from modfs.storage.read_many import read_small
+
+        files = read_small(fs.host, uris)
+    for uri, found in files:
+        if isinstance(found, bytes):
+            output.write(found)
+        elif isinstance(found, Exception):
+            session.fail(found, uri)
+        else:
+            with session.attempting(uri):
+                output.flush()  # What follows may be a pipe, and long in coming.
+                transfer.read_stream(fs.host, uri, cast("BinaryIO", output))

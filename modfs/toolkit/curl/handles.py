@@ -24,6 +24,8 @@ from modfs.toolkit.curl.messages import Body, Options, Request, Response, parse_
 _WAKING_DESCRIPTORS = 2
 """What libcurl opens beside the sockets, for each handle or bundle that it drives."""
 _BUFFER_SIZE = 256 * 2**10
+_LARGEST_IN_BUNDLE = 2**20
+"""A longer download is given up, so that a batch of unknown sizes takes bounded memory."""
 _COARSE_SECONDS = 10
 _LINGER_SECONDS = 0.5
 """Cancelled work still waits this long for a reply, which says whether a write took effect."""
@@ -220,6 +222,8 @@ class Bundle:
         multi, handles = self.multi, self.handles(len(requests))
         for handle, request in zip(handles, requests, strict=True):
             handle.begin(request, patience, is_alone=False)
+            largest = _LARGEST_IN_BUNDLE if request.method == "GET" else 0
+            handle.curl.setopt(pycurl.MAXFILESIZE_LARGE, largest)
             multi.add_handle(handle.curl)
         started = time.monotonic()
         while multi.perform()[1]:
@@ -227,6 +231,7 @@ class Bundle:
         answered = set(multi.info_read()[1])
         for handle in handles:
             multi.remove_handle(handle.curl)
+            handle.curl.setopt(pycurl.MAXFILESIZE_LARGE, 0)
         responses = [(handle.curl, handle.finish()) for handle in handles]
         return [response if curl in answered else None for curl, response in responses]
 
