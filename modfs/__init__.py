@@ -52,6 +52,7 @@ __all__ = [
     "isfile",
     "join",
     "listdir",
+    "local_path",
     "make_bucket",
     "makedirs",
     "mkdir",
@@ -122,6 +123,7 @@ if TYPE_CHECKING:
     isfile = _default.isfile
     join = _default.join
     listdir = _default.listdir
+    local_path = _default.local_path
     make_bucket = _default.make_bucket
     makedirs = _default.makedirs
     mkdir = _default.mkdir

@@ -17,6 +17,7 @@ __all__ = [
     "isdir",
     "isfile",
     "listdir",
+    "local_path",
     "make_bucket",
     "makedirs",
     "mkdir",
@@ -54,6 +55,7 @@ history = _default.history
 isdir = _default.isdir
 isfile = _default.isfile
 listdir = _default.listdir
+local_path = _default.local_path
 make_bucket = _default.make_bucket
 makedirs = _default.makedirs
 mkdir = _default.mkdir

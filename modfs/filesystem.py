@@ -30,6 +30,7 @@ from modfs.storage import labels, offers, remove, verify, walk
 from modfs.storage.labels import Pairs
 
 if TYPE_CHECKING:
+    import pathlib
     from datetime import datetime, timedelta
 
     from modfs.host.layers.stats import CallRecord
@@ -198,6 +199,22 @@ class ModularFileSystem:
     def open_region(self, uri: URILike) -> contextlib.AbstractContextManager[memoryview]:
         """Give a whole file as a read-only view, mapped into memory where the plugin can."""
         return _region(self.host.locate(uri))
+
+    def local_path(
+        self, uri: URILike, mode: Literal["r", "w", "r+"] = "r"
+    ) -> contextlib.AbstractContextManager[pathlib.Path]:
+        """Give a real path to a file or directory, for the length of a block.
+
+        With `w` or `r+`, what is there is published if the block ends cleanly. For `w`, a URI that
+        ends in `/` means a directory.
+        """
+        from modfs.files import local_drafts, local_paths
+
+        if mode == "r":
+            return local_paths.borrowed(self.host, self.host.locate(uri))
+        if mode not in ("w", "r+"):
+            raise ValueError(f"The mode of a local path is r, w or r+, not {mode!r}")
+        return local_drafts.Draft(self.host, self.host.locate(uri), revises=mode == "r+")
 
     def read_bytes(self, uri: URILike, *, version_id: str | None = None) -> bytes:
         """Give a whole file."""

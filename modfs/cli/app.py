@@ -31,6 +31,7 @@ COMMANDS = (
     "mb",
     "rb",
     "presign",
+    "cache",
     "plugins",
     "completion",
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -87,16 +86,12 @@ class URIType(click.types.StringParamType):
 
 
 def size(text: str) -> int:
-    """Read bytes, as in `10M`. `K` and `KiB` are 1,024, and `KB` is 1,000, as in coreutils."""
-    match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgtp])(ib|i|b)?|b)?", text.strip().lower())
-    if not match:
-        raise click.BadParameter(f"{text} is not a size. Write one like 500K, 20M or 1.5G.")
-    number, unit, style = match.groups()
-    power = "kmgtp".index(unit) + 1 if unit else 0
-    count: int = round(float(number) * (1000 if style == "b" else 1024) ** power)
-    if count < 1:
-        raise click.BadParameter("it must be at least one byte.")
-    return count
+    from modfs.toolkit.sizes import parse_size
+
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def rate(text: str) -> int:

@@ -97,7 +97,8 @@ class Resource:
                 await clean_up(hurry.governing(leave))
 
     async def _close_under(self, error: BaseException | None) -> None:
-        await self._call(self._inner._close_under, error, publishes=True)
+        manager: Any = self._manager
+        await self._call(manager._close_under, error, publishes=True)
 
 
 class AsyncFile(Resource):

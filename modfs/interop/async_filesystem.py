@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import pathlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from modfs.filesystem import ModularFileSystem, default_filesystem
 from modfs.host.uri import URILike
@@ -141,6 +142,14 @@ class AsyncFileSystem:
             Resource, lambda: self.blocking.open_region(uri), writes=False
         ) as region:
             yield region._inner
+
+    @contextlib.asynccontextmanager
+    async def local_path(
+        self, uri: URILike, mode: Literal["r", "w", "r+"] = "r"
+    ) -> AsyncIterator[pathlib.Path]:
+        acquire = functools.partial(self.blocking.local_path, uri, mode)
+        async with Opening(Resource, acquire, writes=mode != "r") as resource:
+            yield resource._inner
 
     async def write_bytes(
         self,

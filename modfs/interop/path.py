@@ -8,7 +8,8 @@ import os
 import pathlib
 import stat
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any, Literal, Self
 
 from pathlib_abc import ReadablePath, WritablePath
 
@@ -174,6 +175,13 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
     ) -> Any:
         arguments = self._text, mode, buffering, encoding, errors, newline
         return default_filesystem().open(*arguments, readahead=readahead, compression=compression)
+
+    def local_path(
+        self, mode: Literal["r", "w", "r+"] = "r", *, directory: bool = False
+    ) -> AbstractContextManager[pathlib.Path]:
+        """A path has no final slash, so `directory` says that one is to be written."""
+        text = self._text.removesuffix("/") + "/" if directory else self._text
+        return default_filesystem().local_path(text, mode)
 
     def __open_reader__(self) -> Any:
         return self.open("rb")
