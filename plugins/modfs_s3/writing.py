@@ -93,6 +93,11 @@ class Writing:
             raise DeclinedError
         bucket = self._bucket
         bucket.check_new_name(path)
+        wanted, had = (
+            it.headers if it else () for it in (options.attributes, origin.entry.attributes)
+        )
+        if {*wanted} - {*had} and bucket.traits.is_seaweedfs:  # Its copies take no new headers.
+            raise DeclinedError
         # A copy in one request has no parts, so it cannot have its origin's checksum of parts.
         has_parts = any(it.algorithm.endswith("-parts") for it in origin.entry.checksums)
         with_digest = bucket.traits.etags_are_md5 is False or options.amends or has_parts
