@@ -18,7 +18,8 @@ Paths
 Directories
     By default a directory is whatever prefix holds entries. The host keeps an empty one by writing
     an empty file called `"a/b/"`, which the plugin stores and lists like any other. A store with
-    directories of its own declares `real_directories`.
+    directories of its own declares `real_directories`. Since api 1.1 the host keeps `.`, `..` and
+    empty names from such a store, unless it declares `resolves_dots` or `machine_root`.
 
 Errors
     Raise `FileNotFoundError` only when the thing is absent, and another `OSError` for any other
@@ -111,6 +112,7 @@ FEATURES: Mapping[str, str] = MappingProxyType(
         "append_in_place": "`open_writer` honours `options.append`",
         "atomic_rename": "`rename` replaces its target in one step",
         "real_directories": "directories exist on their own, and no path is both kinds",
+        "resolves_dots": "`.`, `..` and `//` stay inside the store, and `locate` resolves them",
         "sorted_pages": "a recursive `list_page` gives its paths in order, from page to page",
         "keeps_attributes": "the time and mode in `options.attributes` come back from `stat`",
         "copies_across_authorities": "`copy` and `copy_part` honour `origin.authority`",

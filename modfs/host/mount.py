@@ -24,6 +24,7 @@ from modfs.errors import UnsupportedOperationError
 from modfs.host.derived.native import Native
 from modfs.host.derived.slots import slots_for
 from modfs.host.instance import Instance
+from modfs.host.layers import plain_names
 from modfs.host.layers.concurrency import ConcurrencyLimit
 from modfs.host.loading.hooks import HookRegistry
 from modfs.host.past import as_it_was
@@ -114,6 +115,8 @@ class Mount:
         self.has_layers: bool = table != own or (base is not None and base.has_layers)
         """Whether a hook stands before the plugin, and so expects to see every call."""
         table = instance.error_check.wrap(usable_operations(table, self.scheme))
+        if plain_names.is_needed(backend, features):
+            table = plain_names.wrap(table)
         if not instance.is_serial and (self.max_concurrency or not self.low_latency):
             table = ConcurrencyLimit(self.max_concurrency).wrap(table)
         table = instance.retrying.wrap(table, self.low_latency)

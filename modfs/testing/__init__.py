@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from modfs.testing.proxy import FaultProxy
 from modfs.testing.store import ODD_NAMES, Store
 
 if TYPE_CHECKING:
     from modfs.testing.suite import Conformance
 
-__all__ = ["ODD_NAMES", "Conformance", "Store"]
+__all__ = ["ODD_NAMES", "Conformance", "FaultProxy", "Store"]
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,10 @@ class NotApplicableError(Exception):
     """The case asks about something that the plugin does not offer."""
 
 
+class AdviceError(NotApplicableError):
+    """The plugin is sound, and could offer more."""
+
+
 def expect(condition: object, complaint: str) -> None:
     if not condition:
         raise AssertionError(complaint)

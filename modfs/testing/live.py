@@ -12,7 +12,7 @@ from modfs.host.uri import URILike
 from modfs.redaction import redact
 from modfs.testing.case import Case, run_case
 from modfs.testing.cases import CASES
-from modfs.testing.expect import NotApplicableError
+from modfs.testing.expect import AdviceError, NotApplicableError
 from modfs.testing.store import Store
 from modfs.testing.workspace import ROUTES, Route, Workspace
 
@@ -20,15 +20,22 @@ from modfs.testing.workspace import ROUTES, Route, Workspace
 class Result(NamedTuple):
     name: str
     """The route and the case, as in pytest's output."""
-    status: Literal["passed", "failed", "skipped"]
+    status: Literal["passed", "failed", "skipped", "advised"]
     detail: str = ""
-    """Why it failed or was skipped, on one line."""
+    """Why it failed or was skipped, or the advice, on one line."""
 
 
 def check_uri(
-    fs: ModularFileSystem, uri: URILike, on_result: Callable[[Result], object] | None = None
+    fs: ModularFileSystem,
+    uri: URILike,
+    on_result: Callable[[Result], object] | None = None,
+    *,
+    server: str | None = None,
 ) -> list[Result]:
-    """Run every case in a new folder below `uri`, then remove that folder, whatever happens."""
+    """Run every case in a new folder below `uri`, then remove that folder, whatever happens.
+
+    `server` is as in `Store`.
+    """
     if isinstance(uri, str) and uri.lower().removesuffix(":") in fs.schemes():
         # As a local path it would pass, and say nothing about the plugin.
         raise InvalidURIError(
@@ -52,7 +59,7 @@ def check_uri(
             on_result(result)
 
     with contextlib.ExitStack() as cleaning:
-        store = Store(root.absolute_uri)
+        store = Store(root.absolute_uri, server=server)
         workspace = cleaning.enter_context(Workspace(fs, store, tolerates_refusals=True))
         for route in ROUTES if workspace.withdrawn else ROUTES[:1]:
             for case in CASES:
@@ -68,6 +75,8 @@ def _attempt(workspace: Workspace, case: Case, route: Route) -> Result:
     name = f"{route}-{case.name}"
     try:
         run_case(workspace, case, route)
+    except AdviceError as advice:
+        return Result(name, "advised", str(advice))
     except NotApplicableError as reason:
         return Result(name, "skipped", str(reason))
     except Exception as error:

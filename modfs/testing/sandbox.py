@@ -23,6 +23,7 @@ Tree: TypeAlias = Mapping[str, bytes | None]
 class Sandbox:
     def __init__(self, workspace: Workspace, route: Route) -> None:
         self.workspace = workspace
+        self.route = route
         self.store = workspace.store
         self.fs = workspace.client(route)
         self.folder = workspace.new_folder()

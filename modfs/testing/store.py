@@ -64,8 +64,10 @@ class Store:
     quote: Callable[[str], str] | None = None
     """Spells a path for a scheme whose URIs are sent as typed, such as `urllib.parse.quote`."""
     page_size: int | None = None
-    """The entries in one reply of the store. One case lists a few more files than that.
-    The default is 1,000, or a handful if the plugin leaves paging to the host with `list_page`."""
+    """The entries in one reply of the store, by default 1,000. One case lists a few more files."""
+    server: str | None = None
+    """The server's `host:port`, as `uri` or an option spells it. With it, the `faults` cases put a
+    `FaultProxy` in its place."""
 
     def __post_init__(self) -> None:
         if unknown := set(self.cannot_hold) - set(ODD_NAMES):

@@ -11,7 +11,7 @@ from modfs.plugin import Wrapper
 from modfs.testing import reporting
 from modfs.testing.case import Case, run_case
 from modfs.testing.cases import CASES
-from modfs.testing.expect import NotApplicableError
+from modfs.testing.expect import AdviceError, NotApplicableError
 from modfs.testing.store import Store
 from modfs.testing.workspace import ROUTES, Route, Workspace
 
@@ -33,6 +33,8 @@ class Conformance:
     def test_conformance(self, modfs_workspace: Workspace, route: Route, case: Case) -> None:
         try:
             run_case(modfs_workspace, case, route)
+        except AdviceError as advice:
+            pytest.skip(f"{reporting.ADVICE}{advice}")
         except NotApplicableError as reason:
             pytest.skip(f"{reporting.PREFIX}{reason}")
 

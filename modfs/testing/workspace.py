@@ -12,8 +12,11 @@ from typing import Literal, Self
 
 from modfs.errors import UnsupportedOperationError
 from modfs.filesystem import ModularFileSystem
+from modfs.host.loading.config import Configuration
 from modfs.host.location import Location
+from modfs.host.mount import Mount
 from modfs.testing.layers import Withdrawal, fast_paths
+from modfs.testing.proxy import FaultProxy
 from modfs.testing.store import Store
 from modfs.toolkit.paths import parent_prefix
 
@@ -37,6 +40,7 @@ class Workspace:
         """The folders that hold a known tree, for the next case that needs the same."""
         self._template = template
         self._clients: dict[str, ModularFileSystem] = {}
+        self._proxy: FaultProxy | None = None
         self._numbers = itertools.count()
         self._cleanup = contextlib.ExitStack()
 
@@ -67,6 +71,25 @@ class Workspace:
             if role == "derived":
                 self._clients[role].add_hooks(Withdrawal(self.scheme, self.withdrawn))
         return self._clients[role]
+
+    def proxied(self, route: Route, retries: int) -> tuple[ModularFileSystem, FaultProxy]:
+        """Give a client that finds the proxy wherever the configuration names the server."""
+        server, role = self.store.server or "", f"{route} with {retries} retries"
+        if self._proxy is None:
+            self._proxy = self._cleanup.enter_context(FaultProxy(server))
+        if role not in self._clients:
+            host = self.client(route).host
+            tables = {scheme: dict(table) for scheme, table in host.configuration.explicit.items()}
+            mount: Mount | None = host.locate(self.store.uri).mount
+            while mount is not None:
+                table = tables.setdefault(mount.scheme, {})
+                for name, (value, _) in host.settings(mount.scheme).items():
+                    if isinstance(value, str) and server in value:
+                        table[name] = value.replace(server, self._proxy.address)
+                table["retries"], mount = retries, mount.base
+            self._clients[role] = copy.copy(self.client(route))
+            self._clients[role].host.configuration = Configuration(tables)
+        return self._clients[role], self._proxy
 
     def disconnect(self) -> None:
         with contextlib.ExitStack() as closing:

@@ -28,14 +28,22 @@ _STATUS_CODES = {
     410: errno.ENOENT,
     413: errno.EFBIG,
     414: errno.ENAMETOOLONG,
+    423: errno.EBUSY,
     451: errno.EACCES,
+    507: errno.ENOSPC,
 }
 
 
-def status_error(status: int, message: str) -> OSError:
-    """Give the error for an HTTP status."""
+def status_error(status: int, message: str = "") -> OSError:
+    """Give the error for an HTTP status. By default the message names the status."""
+    if not message:
+        from http.client import responses
+
+        message = f"The server answered {status} {responses.get(status, '')}".rstrip()
+        if status in (401, 403):
+            message += ": credentials are missing, wrong or expired"
     error = os_error(_STATUS_CODES.get(status, errno.EIO), message)
-    if status in (408, 425, 429, 500, 502, 503, 504):
+    if status in (408, 423, 425, 429, 500, 502, 503, 504):
         return retryable(error, throttled=status in (429, 503))
     return error
 

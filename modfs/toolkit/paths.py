@@ -30,6 +30,13 @@ def lineage(path: str) -> Iterator[str]:
         end = path.find("/", end + 1)
 
 
+def is_plain(path: str) -> bool:
+    """Say whether no name in a path or prefix is empty, `.` or `..`, so that it is safe to join."""
+    if path[:1] not in (".", "/") and "/." not in path and "//" not in path:
+        return True
+    return {"", ".", ".."}.isdisjoint(path.removesuffix("/").split("/"))
+
+
 def is_temporary(path: str) -> bool:
     """Say whether a path ends in a name made by `temporary_name`."""
     return path.endswith((".tmp", ".tmp/")) and temporary_owner(last_name(path)) is not None

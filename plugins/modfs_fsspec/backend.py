@@ -32,7 +32,7 @@ from modfs.plugin import (
 )
 from modfs.toolkit import fsspec_instances
 from modfs.toolkit.failures import translated
-from modfs.toolkit.paths import folded, last_name
+from modfs.toolkit.paths import folded, is_plain, last_name
 from modfs_fsspec import infos
 
 _PROBE = "modfs-probe"
@@ -187,7 +187,7 @@ class FsspecBackend(Backend):
             split = getattr(self._fs, "split_path", lambda whole: [whole])
             readings = ([self._fs._strip_protocol(native)], split(native))
             kept = all(any(str(part).endswith(key) for part in parts) for parts in readings)
-            if not kept or not {"", ".", ".."}.isdisjoint(key.split("/")):
+            if not kept or not is_plain(path):
                 raise os_error(errno.EINVAL, f"{self.protocol}:// may take this name for another")
         return native
 

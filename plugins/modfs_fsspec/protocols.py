@@ -14,7 +14,7 @@ from modfs_fsspec import packages
 _SCHEME_OF = {"abfs": "az", "abfss": "az", "gcs": "gs", "local": "file", "s3a": "s3"}
 
 # Other bridges serve these.
-_SERVED_ELSEWHERE = {"ftp", "tar", "zip"}
+_SERVED_ELSEWHERE = {"ftp", "tar", "webdav", "zip"}
 
 # These name no store: they are modfs itself, dispatchers, caches that serve old bytes, or retired.
 _WITHHELD = {

@@ -33,6 +33,7 @@ from modfs.plugin import (
     temporary_name,
 )
 from modfs.toolkit import retry
+from modfs.toolkit.directories import check_move
 from modfs.toolkit.paths import is_temporary, parent_prefix
 from modfs_ftp.facts import Facts
 from modfs_ftp.listing import Lister, may_be_altered
@@ -44,7 +45,7 @@ _FITS_BUFFERS = 2**15
 
 class FtpBackend(Backend):
     api = (1, 1)
-    features = frozenset({"real_directories"})
+    features = frozenset({"real_directories", "resolves_dots"})
 
     def __init__(
         self,
@@ -163,12 +164,9 @@ class FtpBackend(Backend):
 
     def rename(self, source: str, target: str) -> None:
         moves_directory = source not in self._held and self._facts(source).kind == "dir"
-        # A server on top of an object store would move the files one by one.
-        if moves_directory and _absolute(target).startswith(_absolute(source) + "/"):
-            raise os_error(errno.EINVAL, "A directory cannot move into itself")
         replaced = self._kind(target)
-        if replaced and (replaced == "dir") != moves_directory:
-            raise os_error(errno.ENOTDIR if moves_directory else errno.EISDIR)
+        onto_directory = replaced == "dir" if replaced else None
+        check_move(_absolute(source), _absolute(target), moves_directory, onto_directory)
         if source in self._held:
             spool, size = self._held[source]
             spool.seek(0)

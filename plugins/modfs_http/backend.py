@@ -12,8 +12,9 @@ from typing import TypeVar
 
 from modfs.plugin import Backend, ConfigError, Entry, InvalidURIError, Reader, Secret, Sink
 from modfs.toolkit.curl import Stream
+from modfs.toolkit.web import content_range
 from modfs_http.client import Client
-from modfs_http.entries import Stamp, content_range, describe, pins_version
+from modfs_http.entries import Stamp, describe, pins_version
 from modfs_http.failures import status_error
 from modfs_http.ranges import RangedFile
 from modfs_http.streams import StreamedFile
@@ -103,7 +104,7 @@ class HttpBackend(Backend):
         """
         final_url, response = self._client.get(self._site.url(path), (0, 0))
         status = response.status
-        if status == 206 and (span := content_range(response)) and span[2]:
+        if status == 206 and (span := content_range(response.headers)) and span[2]:
             return final_url, response
         # Some servers send the range under status 200.
         if status == 200 and "content-range" not in response.headers and response.length != 1:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Iterator, Mapping
-from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
 
 from modfs.plugin import UNKNOWN_SIZE, Attributes, Checksum, Entry
 from modfs.toolkit.curl import Stream
+from modfs.toolkit.web import content_range, opaque, seconds_of, version_of
 
 _KEPT_HEADERS = ("content-disposition", "content-encoding", "content-language", "content-type")
-_CONTENT_RANGE = re.compile(r"bytes[ =]?(\d{1,19})-(\d{1,19})/(\d{1,19})", re.IGNORECASE)
 _SHA256 = re.compile(r"\bsha-256=:([A-Za-z0-9+/]{43}=):")
 
 
@@ -26,7 +25,7 @@ class Stamp(NamedTuple):
     @classmethod
     def of(cls, response: Stream) -> Stamp:
         if response.status == 206:
-            span = content_range(response)
+            span = content_range(response.headers)
             size = span[2] if span else None
         else:
             size = response.length
@@ -34,7 +33,7 @@ class Stamp(NamedTuple):
         return cls(
             UNKNOWN_SIZE if size is None else size,
             headers.get("etag") or None,
-            _seconds(headers.get("last-modified")),
+            seconds_of(headers.get("last-modified")),
         )
 
     @property
@@ -47,19 +46,13 @@ class Stamp(NamedTuple):
         if self.has_strong_etag:
             # The nodes of a cache may each have their own time for the same content.
             return self.etag == other.etag
-        return (_opaque(self.etag), self.modified) == (_opaque(other.etag), other.modified)
-
-
-def content_range(response: Stream) -> tuple[int, int, int] | None:
-    """Give the first byte, the last byte and the file's size, if the reply tells all three."""
-    match = _CONTENT_RANGE.fullmatch(response.headers.get("content-range", ""))
-    return (int(match[1]), int(match[2]), int(match[3])) if match else None
+        return (opaque(self.etag), self.modified) == (opaque(other.etag), other.modified)
 
 
 def pins_version(response: Stream) -> bool:
     """Say whether a later change would show in the stamp (RFC 9110, sections 8.8.1 and 8.8.2.2)."""
     stamp = Stamp.of(response)
-    now = _seconds(response.headers.get("date"))
+    now = seconds_of(response.headers.get("date"))
     if stamp.has_strong_etag:
         return True
     return stamp.modified is not None and now is not None and now - stamp.modified > 1
@@ -74,16 +67,10 @@ def describe(path: str, response: Stream) -> Entry:
         path,
         stamp.size,
         mtime_ns,
-        version=stamp.etag if stamp.has_strong_etag and not _is_made_of_time(stamp) else None,
+        version=version_of(stamp.etag, stamp.size),
         attributes=Attributes(mtime_ns, headers=kept),
         checksums=tuple(_checksums(headers)),
     )
-
-
-def _is_made_of_time(stamp: Stamp) -> bool:
-    """Recognise the ETags of nginx, Apache and their like, which an edit can leave as they are."""
-    fields = re.split(r"[-:]", (stamp.etag or "").strip('"'))
-    return len(fields) in (2, 3) and (f"{stamp.size:x}" in fields or str(stamp.size) in fields)
 
 
 def _checksums(headers: Mapping[str, str]) -> Iterator[Checksum]:
@@ -92,16 +79,3 @@ def _checksums(headers: Mapping[str, str]) -> Iterator[Checksum]:
     etag = headers.get("etag", "").strip('"')
     if "x-amz-request-id" in headers and re.fullmatch(r"[0-9a-f]{32}", etag):
         yield Checksum("md5", etag, certain=False)
-
-
-def _opaque(etag: str | None) -> str | None:
-    """Apache's ETag is weak for a second after a change, and then turns strong."""
-    return etag and etag.removeprefix("W/")
-
-
-def _seconds(date: str | None) -> int | None:
-    parts = parsedate_tz(date)
-    try:
-        return mktime_tz(parts) if parts else None
-    except (ValueError, OverflowError):
-        return None

@@ -8,8 +8,9 @@ from contextlib import closing
 
 from modfs.plugin import SourceChangedError, os_error
 from modfs.toolkit.curl import Stream
+from modfs.toolkit.web import content_range
 from modfs_http.client import Client
-from modfs_http.entries import Stamp, content_range
+from modfs_http.entries import Stamp
 from modfs_http.failures import cut_short, status_error
 
 _SKIPPED_AT_ONCE = 2**20
@@ -56,7 +57,7 @@ class RangedFile:
             raise SourceChangedError
         first, last = 0, self._stamp.size - 1
         if response.status == 206 or "content-range" in response.headers:
-            span = content_range(response)
+            span = content_range(response.headers)
             if span is None or not span[0] <= offset <= span[1]:
                 raise os_error(errno.EPROTO, "The server sent another range than was asked")
             first, last, _ = span

@@ -184,8 +184,6 @@ class MemBackend(Backend):
         names = _names(path)
         if not names:
             raise os_error(if_root)
-        if not {"", ".", ".."}.isdisjoint(names):
-            raise os_error(errno.EINVAL, "A name in memory cannot be empty, '.' or '..'")
         return self._root.find_directory(names[:-1]), names[-1]
 
     def _claim(self, path: str, options: WriteOptions) -> tuple[Directory, str, File | None]:

@@ -1,4 +1,4 @@
-"""rclone as an SFTP server and as a mount, which behave as those over a bucket do."""
+"""rclone as an SFTP or WebDAV server and as a mount, which behave as those over a bucket do."""
 
 import contextlib
 import os
@@ -37,6 +37,15 @@ def rclone_sftp(served, work, *, write_cache=False):
     options = {"key_file": user, "known_hosts": work / "known_hosts", "ssh_config": os.devnull}
     with serving([*command, *_cache_options(work, write_cache)], port, _ENVIRONMENT):
         yield RcloneSftp(f"sftp://me@127.0.0.1:{port}", {k: str(v) for k, v in options.items()})
+
+
+@contextlib.contextmanager
+def rclone_webdav(served, *options):
+    """Serve the folder `served`, and give the address."""
+    address = f"127.0.0.1:{(port := free_port())}"
+    command = [require("rclone"), "serve", "webdav", served, "--addr", address, *options]
+    with serving(command, port, _ENVIRONMENT):
+        yield address
 
 
 @contextlib.contextmanager

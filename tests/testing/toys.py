@@ -1,21 +1,23 @@
 """Small, sound plugins over dictionaries, for the kit to pass and for faulty ones to spoil."""
 
+import bisect
 import collections
 import itertools
 import secrets
 import threading
 import time
 import zlib
+from operator import attrgetter
 
 from modfs.plugin import (
     Attributes,
     Backend,
     Checksum,
     Entry,
-    Page,
     PartLimits,
     SourceChangedError,
 )
+from modfs.toolkit.pages import page_of
 
 VOLUMES = collections.defaultdict(dict)
 UPLOADS = {}
@@ -80,14 +82,13 @@ class Rich(FiveMethods):
     part_limits = PartLimits(min_size=1000, preferred_size=2**16)
 
     def list_page(self, prefix, recursive, cursor, limit):
-        entries = {}
-        for entry in FiveMethods.list_tree(self, prefix):
-            end = 0 if recursive else entry.path.find("/", len(prefix)) + 1
-            listed = Entry(entry.path[:end]) if end else entry
-            entries[listed.path] = listed
-        paths = sorted(path for path in entries if cursor is None or path > cursor)
-        next_cursor = paths[limit - 1] if len(paths) > limit else None
-        return Page([entries[path] for path in paths[:limit]], next_cursor)
+        entries = sorted(FiveMethods.list_tree(self, prefix), key=attrgetter("path"))
+
+        def scan(start):
+            first = bisect.bisect_left(entries, start, key=attrgetter("path"))
+            return itertools.islice(entries, first, None)
+
+        return page_of(scan, prefix, recursive, cursor, limit)
 
     def read_file(self, path):
         return self._find(path)

@@ -9,7 +9,7 @@ from modfs.errors import marks, os_error
 from modfs.host.derived.native import Native, slot
 from modfs.host.loading.validation import WAYS_TO_LIST
 from modfs.plugin import Entry, Page, Versions
-from modfs.toolkit.paths import as_prefix
+from modfs.toolkit.paths import as_prefix, is_plain
 
 PAGE_SIZE = 1000
 _NOT_NAMES = frozenset({"", ".", ".."})
@@ -217,15 +217,9 @@ class Listing:
         elif entry.is_dir:
             path = as_prefix(path)
             entry = entry._replace(path=path)
-        if not path.startswith(prefix) or (real and _leaves(path[start:])):
+        if not path.startswith(prefix) or (real and not is_plain(path[start:])):
             problem = f"gave {path!r}, which is not below {prefix!r}: give whole paths"
             raise self._native.broke(operation, problem)
         if shallow and path.find("/", start, -1) >= 0:
             raise self._native.broke(operation, f"gave {path!r}, not a child of {prefix!r}")
         return entry
-
-
-def _leaves(relative: str) -> bool:
-    if relative[:1] not in (".", "/") and "/." not in relative and "//" not in relative:
-        return False
-    return bool(relative) and not _NOT_NAMES.isdisjoint(relative.removesuffix("/").split("/"))

@@ -1,7 +1,10 @@
 """Every case of the kit, the most basic first."""
 
 from modfs.testing.cases import (
+    advice,
     concurrency,
+    extras,
+    faults,
     guarantees,
     listing,
     moving,
@@ -23,5 +26,8 @@ CASES = (
     *guarantees.cases,
     *parts.cases,
     *offers.cases,
+    *extras.cases,
     *concurrency.cases,
+    *faults.cases,
+    *advice.cases,
 )

@@ -121,7 +121,7 @@ def a_made_directory_outlasts_its_files(box: Sandbox) -> None:
 
 @cases.case("list_dir")
 def a_listing_goes_past_its_first_page(box: Sandbox) -> None:
-    page_size = box.store.page_size or (10 if "list_page" in box.workspace.operations else 1000)
+    page_size = box.store.page_size or 1000
     names = [f"{number:05}" for number in range(page_size + 5)]
     box.given(dict.fromkeys(names, b""), shared=True)
     for recursive in (False, True):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import tempfile
+
 from modfs.errors import InvalidURIError
 from modfs.testing.case import Group
 from modfs.testing.content import NEW, OLD
@@ -20,6 +23,7 @@ cases = Group("names")
 REFUSALS = (OSError, InvalidURIError)
 # What trimming, cutting, decoding or expanding would make of the odd names.
 LOOKALIKES = {"a": OLD, "a1": OLD}
+DETOURS = {"dot": "d/./a", "dot_dot": "d/e/../a", "double_slash": "d//a"}
 
 
 @cases.case(each={label: label for label in ODD_NAMES})
@@ -70,6 +74,45 @@ def _expect_held(box: Sandbox, name: str) -> None:
     if box.has("list_dir"):
         files = [e.path for e in box.fs.scandir(box.uri(), recursive=True) if not e.is_dir]
         expect_names(files, map(box.uri, [*LOOKALIKES, name]), "the listing")
+
+
+@cases.case("real_directories", "write", each=DETOURS)
+def a_detour_is_refused_or_located(box: Sandbox, name: str) -> None:
+    tree = {"d/a": OLD, "d/e/b": OLD}
+    box.given(tree)
+    try:
+        box.fs.write_bytes(box.uri(name), NEW)
+    except REFUSALS:
+        box.expect_tree(tree)
+        return
+    box.expect_tree({**tree, "d/a": NEW})
+    locate = box.mount.filesystem.locate
+    expect(
+        locate(box.path(name)) == locate(box.path("d/a")),
+        f"{name!r} is 'd/a' to the store and another file to locate, so a sync could eat its own "
+        "source: refuse such names, as modfs does for api = (1, 1), or resolve them in locate",
+    )
+
+
+@cases.case()
+def no_path_leads_out_of_the_store(box: Sandbox) -> None:
+    ground, _ = box.mount.ground(box.path())
+    if "machine_root" in ground.features or not box.has("list_dir"):
+        raise NotApplicableError("the store has no root to keep to, or cannot show it")
+    box.given(LOOKALIKES, shared=True)
+
+    def finds(path: str) -> bool:
+        with contextlib.suppress(*REFUSALS):
+            box.mount.filesystem.stat(path)
+            return True
+        return False
+
+    # Only questions are asked, since what lies outside is not the kit's.
+    stays_at_the_root = finds("../" + box.path("a"))
+    expect(stays_at_the_root or not finds("../"), "'..' leads above the store's root")
+    with tempfile.NamedTemporaryFile() as local:
+        is_outside = finds(local.name) and not finds(local.name.lstrip("/"))
+    expect(not is_outside, "a path that starts with '/' leads to this machine's own files")
 
 
 @cases.case("list_dir")

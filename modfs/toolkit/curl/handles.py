@@ -52,6 +52,7 @@ class Handle:
     def reset(self) -> None:
         """Forget the options of the last request, and keep the connection."""
         self._method, self._patience, self._watchdog = "", 0.0, None
+        self._once = False
         curl = self.curl
         curl.reset()
         curl.setopt(pycurl.NOSIGNAL, 1)
@@ -88,7 +89,10 @@ class Handle:
 
     def begin(self, request: Request, patience: float, is_alone: bool = True) -> None:
         """With a `patience` of 0, watching for silence is left to the caller."""
-        curl, (method, url, headers, body, into, drain) = self.curl, request
+        curl, (method, url, headers, body, into, drain, once) = self.curl, request
+        if once != self._once:
+            curl.setopt(pycurl.FRESH_CONNECT, once)
+            self._once = once
         self._set_waiting(patience, is_alone)
         curl.setopt(pycurl.URL, url)
         # libcurl drops "name:" together with its own header of that name, and sends "name;" empty.

@@ -64,6 +64,8 @@ class Request(NamedTuple):
     into: memoryview | None = None
     """Takes the body of a successful reply, in place of `Response.body`."""
     drain: Drain | None = None
+    once: bool = False
+    """Use a new connection. libcurl sends a request again if a used one ends with no reply."""
 
 
 class Response(NamedTuple):
