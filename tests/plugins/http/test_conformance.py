@@ -39,7 +39,7 @@ class TestHttpWithoutRanges(Conformance):
                 server.serve(File(content, ranges=False, framing=cls.framing), f"/{quote(path)}")
 
         with ScriptedServer() as server:
-            yield Store(server.url, seed=seed, quote=quote)
+            yield Store(server.url, seed=seed, quote=quote, server=server.url.split("/")[2])
 
 
 class TestHttpWithoutLengths(TestHttpWithoutRanges):

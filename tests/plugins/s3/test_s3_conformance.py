@@ -11,7 +11,7 @@ def store_on(server, transport, cannot_hold):
     if transport == "s3fs":
         enabled = {"Status": "Enabled"}
         server.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration=enabled)
-    return Store(f"s3://{bucket}/kit", config={"s3": options}, cannot_hold=cannot_hold)
+    return Store(f"s3://{bucket}/kit", config={"s3": options}, cannot_hold=cannot_hold, server=server.endpoint.split("/")[2], page_size=None if transport == "direct" else 20)
 
 
 class TestDirectOverHttps(Conformance):
