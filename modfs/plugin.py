@@ -166,15 +166,18 @@ class Entry(NamedTuple):
     path: str
     """In a listing, a path that ends in `/` is a directory whatever `is_dir` says."""
     size: int = 0
+    """The exact number of bytes, or `UNKNOWN_SIZE`."""
     mtime_ns: int | None = None
     """The store's own time. A listing and `stat` must give the same value."""
     is_dir: bool = False
+    """True for a directory."""
     version: str | None = None
     """Differs whenever the content differs. Give None unless that holds for an edit that keeps
     the size and the time: a sync skips files by it."""
     attributes: Attributes | None = None
     """None where a listing does not carry them."""
     checksums: tuple[Checksum, ...] = ()
+    """What the store recorded. The host checks whole reads and copies against them."""
     link: str | None = None
     """For a symbolic link, its text. The other fields describe what it leads to."""
     special: bool = False
@@ -206,7 +209,9 @@ class Page(NamedTuple):
     """One reply of `list_page`. `cursor` is None on the last page; any page may be empty."""
 
     entries: Sequence[Entry]
+    """At most as many as the limit."""
     cursor: str | None = None
+    """Any text from which the next call can go on."""
 
 
 class Versions(NamedTuple):
@@ -215,6 +220,7 @@ class Versions(NamedTuple):
     names: Sequence[str]
     """Of regular files that have a version, without their directory."""
     versions: Sequence[str]
+    """One for each name, as `stat` gives it."""
     others: Sequence[Entry] = ()
     """All else, as `list_dir` gives it."""
 
@@ -223,15 +229,21 @@ class Revision(NamedTuple):
     """A stored version of a file, or the record of its deletion. Users get a URI as `path`."""
 
     path: str
+    """The file's whole path."""
     version_id: str = ""
+    """What `open_revision` takes."""
     size: int = 0
+    """In bytes."""
     mtime_ns: int = 0
     """When it became the current one, as exactly as the store tells."""
     deleted: bool = False
+    """True for the record of a deletion."""
     is_latest: bool = False
+    """True for the path's newest."""
     version: str | None = None
     """As in the `Entry` of this content."""
     checksums: tuple[Checksum, ...] = ()
+    """As in `Entry`."""
     is_folder: bool = False
     """Stands for all versions below `path`, in a listing that is not recursive."""
 
@@ -240,13 +252,16 @@ class HistoryPage(NamedTuple):
     """One reply of `list_history`. `cursor` is None on the last page; any page may be empty."""
 
     revisions: Sequence[Revision]
+    """At most as many as the limit."""
     cursor: str | None = None
+    """Any text from which the next call can go on."""
 
 
 class Reader(NamedTuple):
     """One version of a file, open for reading."""
 
     entry: Entry
+    """The opened version, with its path and size."""
     handle: Any = None
     """Whatever the plugin needs in `read_at`."""
     sequential: bool = False
@@ -267,6 +282,7 @@ class WriteOptions(NamedTuple):
     durable: bool = False
     """`durable_write`: reach stable storage before returning. A store may always do so."""
     attributes: Attributes | None = None
+    """To store with the file, as far as the store can."""
     crc32: int | None = None
     """`zlib.crc32` of the whole content, where the host knows it."""
     follow_link: bool = True
@@ -285,7 +301,9 @@ class Origin(NamedTuple):
     """The file that `copy` or `copy_part` reads, in the same store as the target."""
 
     authority: str
+    """The target's own, except with `copies_across_authorities`."""
     entry: Entry
+    """The path and the version to copy."""
     version_id: str | None = None
     """The stored version to read. Only a plugin with `open_revision` is given one."""
 
@@ -294,17 +312,24 @@ class Upload(NamedTuple):
     """A file being written in parts. It may be continued by another process."""
 
     path: str
+    """The file's final name."""
     id: str
+    """What `begin_upload` gave."""
     options: WriteOptions
+    """As in `begin_upload`. In `complete_upload`, with the final size and `crc32`."""
 
 
 class Part(NamedTuple):
     """A range of an `Upload`. Numbers start at 1, and parts may arrive in any order."""
 
     number: int
+    """Its place among the parts."""
     offset: int
+    """Of its first byte in the file."""
     size: int
+    """In bytes."""
     crc32: int | None = None
+    """`zlib.crc32` of its bytes, where the host knows it."""
     token: str = ""
     """Whatever `complete_upload` needs to know of a stored part, such as its ETag."""
     checksums: tuple[Checksum, ...] = ()
@@ -316,10 +341,13 @@ class PartLimits(NamedTuple):
     """The sizes in which a store takes parts. Only the last part may be under `min_size`."""
 
     min_size: int = 1
+    """The fewest bytes in a part."""
     preferred_size: int = 8 * 2**20
     """Also the size up to which a file goes in one `write`."""
     max_size: int = 5 * 2**30
+    """The most bytes in a part."""
     max_count: int = 10_000
+    """The most parts in a file."""
     in_order: bool = False
     """Since api 1.1, for a plugin with `open_writer`: parts must come one after another, from one
     machine, and all but the last in multiples of `min_size`, which divides 1 MiB."""
@@ -347,6 +375,7 @@ class Backend:
     low_latency: bool = False
     """True if calls take microseconds, so that overlapping them gains nothing."""
     part_limits: PartLimits = PartLimits()
+    """The sizes of parts, for a plugin with `begin_upload`."""
 
     def __init__(self, authority: str) -> None:
         self.authority = authority
@@ -820,8 +849,11 @@ class Base(Operations, Protocol):
     """
 
     scheme: str
+    """Its name, such as `s3`."""
     features: Set[str]
+    """The guarantees that hold there."""
     low_latency: bool
+    """As in `Backend`."""
     is_implied: bool
     """True if the URI names no base, and this is the root of the wrapper's `default_base`."""
 
@@ -898,7 +930,9 @@ class LayerContext(NamedTuple):
     """The backend that a layer is asked to wrap."""
 
     scheme: str
+    """As in the URI."""
     authority: str
+    """As in the URI, with any password."""
     settings: Mapping[str, Any]
     """The scheme's `read_only`, `retries` and `max_concurrency`."""
     options: Mapping[str, Any] = MappingProxyType({})
@@ -911,12 +945,17 @@ class TransferEvent(NamedTuple):
     action: str
     """`copy`, `move`, `update`, `skip`, `delete`, `mkdir`, `link` or `fail`."""
     source: str | None
+    """A URI, where the action has one."""
     target: str | None
+    """A URI, where the action has one."""
     size: int = 0
+    """In bytes."""
     reason: str = ""
     """Why the action was taken, or for `fail` what went wrong."""
     error: BaseException | None = None
+    """For `fail`."""
     dry_run: bool = False
+    """True if nothing was done."""
 
 
 hookimpl = pluggy.HookimplMarker("modfs")

@@ -9,6 +9,7 @@ import pytest
 from modfs import ModularFileSystem, UnsupportedOperationError
 from modfs.plugin import FEATURES, OPERATIONS
 from modfs.testing.cases import CASES
+from tests.support import api_page
 from tests.testing.test_installed_plugins import FENCE
 from tests.testing.toys import Rich, new_uri
 
@@ -51,3 +52,9 @@ def test_the_pages_name_every_operation_feature_and_topic():
     assert [name for name in (*OPERATIONS, *FEATURES) if f"`{name}`" not in reference] == []
     page = (DOCS / "conformance.md").read_text()
     assert [case.name for case in CASES if f"`{case.name.split('.')[0]}`" not in page] == []
+
+
+def test_the_api_page_is_current_and_explains_every_field():
+    page = api_page.PAGE.read_text()
+    assert page == api_page.text(), "run: python -m tests.support.api_page"
+    assert [line for line in page.splitlines() if line.endswith("|  |")] == []

@@ -35,4 +35,8 @@ def inherited_operations(wrapper: Any, base: Set[str]) -> set[str]:
         is_true = "content" in wrapper.keeps or not facts.sees_content
         return is_true and taken_over.isdisjoint((name, *facts.needs, *facts.stands_in_for))
 
-    return set(filter(passes, base - _HOUSEKEEPING))
+    inherited = set(filter(passes, base - _HOUSEKEEPING))
+    # What an operation needs may itself have been withheld.
+    while orphans := {it for it in inherited if (base - inherited) & {*OPERATIONS[it].needs}}:
+        inherited -= orphans
+    return inherited

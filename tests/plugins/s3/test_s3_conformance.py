@@ -1,3 +1,6 @@
+import dataclasses
+from urllib.parse import urlsplit
+
 import pytest
 
 from modfs.testing import Conformance, Store
@@ -11,7 +14,10 @@ def store_on(server, transport, cannot_hold):
     if transport == "s3fs":
         enabled = {"Status": "Enabled"}
         server.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration=enabled)
-    return Store(f"s3://{bucket}/kit", config={"s3": options}, cannot_hold=cannot_hold, server=server.endpoint.split("/")[2], page_size=None if transport == "direct" else 20)
+    store = Store(f"s3://{bucket}/kit", config={"s3": options}, cannot_hold=cannot_hold)
+    if transport == "s3fs":
+        return dataclasses.replace(store, page_size=20)
+    return dataclasses.replace(store, server=urlsplit(server.endpoint).netloc)
 
 
 class TestDirectOverHttps(Conformance):
