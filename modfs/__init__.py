@@ -21,6 +21,7 @@ from modfs.host import forks as _forks  # noqa: F401
 
 __all__ = [
     "Capabilities",
+    "Comparison",
     "ConfigError",
     "Entry",
     "InvalidURIError",
@@ -42,9 +43,13 @@ __all__ = [
     "WritableFile",
     "add_hooks",
     "at",
+    "backup_runs",
     "capabilities",
+    "check",
     "copy",
+    "delete",
     "exists",
+    "find",
     "flush_caches",
     "glob",
     "history",
@@ -77,13 +82,16 @@ __all__ = [
     "stat",
     "sync",
     "transaction",
+    "undo",
     "walk",
+    "watch",
     "write_bytes",
     "write_text",
 ]
 
 _HOMES = {
     "Capabilities": "modfs.host.support",
+    "Comparison": "modfs.transfer",
     "Entry": "modfs.plugin",
     "ModularFileSystem": "modfs.filesystem",
     "Path": "modfs.interop.path",
@@ -107,15 +115,19 @@ if TYPE_CHECKING:
     from modfs.host.support import Capabilities
     from modfs.interop.path import Path
     from modfs.plugin import Entry, Revision, TransferEvent
-    from modfs.transfer import Progress, Report
+    from modfs.transfer import Comparison, Progress, Report
 
     __version__: str
     _default = _default_filesystem()
     add_hooks = _default.add_hooks
     at = _default.at
+    backup_runs = _default.backup_runs
     capabilities = _default.capabilities
+    check = _default.check
     copy = _default.copy
+    delete = _default.delete
     exists = _default.exists
+    find = _default.find
     flush_caches = _default.flush_caches
     glob = _default.glob
     history = _default.history
@@ -148,7 +160,9 @@ if TYPE_CHECKING:
     stat = _default.stat
     sync = _default.sync
     transaction = _default.transaction
+    undo = _default.undo
     walk = _default.walk
+    watch = _default.watch
     write_bytes = _default.write_bytes
     write_text = _default.write_text
 else:

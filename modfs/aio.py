@@ -8,9 +8,13 @@ __all__ = [
     "AsyncFileSystem",
     "AsyncRandomAccessFile",
     "AsyncTransaction",
+    "backup_runs",
     "capabilities",
+    "check",
     "copy",
+    "delete",
     "exists",
+    "find",
     "flush_caches",
     "glob",
     "history",
@@ -39,16 +43,22 @@ __all__ = [
     "stat",
     "sync",
     "transaction",
+    "undo",
     "walk",
+    "watch",
     "write_bytes",
     "write_text",
 ]
 
 _default = AsyncFileSystem()
 
+backup_runs = _default.backup_runs
 capabilities = _default.capabilities
+check = _default.check
 copy = _default.copy
+delete = _default.delete
 exists = _default.exists
+find = _default.find
 flush_caches = _default.flush_caches
 glob = _default.glob
 history = _default.history
@@ -77,6 +87,8 @@ scandir = _default.scandir
 stat = _default.stat
 sync = _default.sync
 transaction = _default.transaction
+undo = _default.undo
 walk = _default.walk
+watch = _default.watch
 write_bytes = _default.write_bytes
 write_text = _default.write_text

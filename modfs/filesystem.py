@@ -8,6 +8,7 @@ import functools
 import io
 import operator
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
@@ -26,7 +27,7 @@ from modfs.host.location import Location
 from modfs.host.support import Capabilities, guarantees_of
 from modfs.host.uri import URILike
 from modfs.plugin import UNKNOWN_SIZE, Backend, Entry, Revision, WriteOptions
-from modfs.storage import labels, offers, remove, verify, walk
+from modfs.storage import finding, labels, offers, remove, verify, walk
 from modfs.storage.labels import Pairs
 
 if TYPE_CHECKING:
@@ -382,6 +383,21 @@ class ModularFileSystem:
         entries = glob.matching_entries(self.host, uris.as_text(pattern))
         return list(dict.fromkeys(entry.path for entry in entries))
 
+    def find(
+        self,
+        uri: URILike = ".",
+        name: str | None = None,
+        type: finding.Kind | None = None,
+        onerror: Callable[[OSError], object] | None = None,
+        **limits: Unpack[finding.LimitOptions],
+    ) -> Iterator[Entry]:
+        """Stream the entries below a directory that meet every test. `name` takes `*`, `?`, `[]`.
+
+        A directory that cannot be listed raises, unless `onerror` takes its error.
+        """
+        matches = finding.matcher(name, type, finding.limits_from(limits))
+        return filter(matches, walk.scandir(self.host, self.host.locate(uri), True, onerror))
+
     def join(self, uri: URILike, *names: str) -> str:
         """Put literal names below a URI. A name never replaces what comes before it."""
         return functools.reduce(uris.join_typed, names, uris.as_text(uri))
@@ -477,6 +493,56 @@ class ModularFileSystem:
         """Give `dst` the contents of `src`, copying only what differs."""
         source, target = uris.as_text(src), uris.as_text(dst)
         return transfer.sync(self.host, source, target, delete, dry_run, **options)
+
+    def watch(
+        self,
+        src: URILike,
+        dst: URILike,
+        delete: bool = False,
+        *,
+        stop: threading.Event | None = None,
+        on_pass: Callable[[transfer.Report], object] | None = None,
+        **options: Unpack[transfer.SyncOptions],
+    ) -> transfer.Report:
+        """Sync a local folder whenever it changes. Once `stop` is set, end with a last pass."""
+        ends = uris.as_text(src), uris.as_text(dst)
+        return transfer.watch(
+            self.host, *ends, delete, stop or threading.Event(), on_pass, **options
+        )
+
+    def check(
+        self,
+        src: URILike,
+        dst: URILike,
+        download: bool = False,
+        **options: Unpack[transfer.CheckOptions],
+    ) -> transfer.Comparison:
+        """Compare the content of two files or trees. The result is true only if they are equal."""
+        return transfer.check(self.host, uris.as_text(src), uris.as_text(dst), download, **options)
+
+    def delete(
+        self,
+        uri: URILike,
+        recursive: bool = False,
+        missing_ok: bool = False,
+        **options: Unpack[transfer.DeleteOptions],
+    ) -> transfer.Report:
+        """Remove a file or tree, or its files of some size or age, perhaps keeping a backup."""
+        return transfer.delete(self.host, uris.as_text(uri), recursive, missing_ok, **options)
+
+    def undo(
+        self,
+        backup_dir: URILike,
+        run: str | None = None,
+        dry_run: bool = False,
+        **options: Unpack[transfer.RunOptions],
+    ) -> transfer.Report:
+        """Take back the latest run in a backup folder, or the one whose id starts with `run`."""
+        return transfer.undo(self.host, uris.as_text(backup_dir), run, dry_run, **options)
+
+    def backup_runs(self, backup_dir: URILike) -> list[transfer.RecordedRun]:
+        """Give the runs in a backup folder, the latest last."""
+        return transfer.backup_runs(self.host, uris.as_text(backup_dir))
 
     # Schemes
 

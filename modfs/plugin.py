@@ -119,6 +119,7 @@ FEATURES: Mapping[str, str] = MappingProxyType(
         "fork_safe": "the instance and its open readers keep working in a forked child",
         "no_network": "bytes cross no network, so they need no checksum to arrive whole",
         "machine_root": "the empty path is a machine's root directory, which is never emptied",
+        "volatile": "all that it holds is lost when the process ends",
     }
 )
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from modfs.errors import InvalidURIError, ModfsError, SourceChangedError
+from modfs.plugin import TransferEvent
 from modfs.redaction import redact, redact_uri
 
 _LACKS_SCHEME = re.compile(r"[^/:]+:[^/]*@[^/]+/|[\w-]+(\.[\w-]+)+(:\d+)?/[^?]*\?[^/]*=")
@@ -49,6 +50,11 @@ def describe(
     else:
         cause = f"Unexpected {type(error).__name__}: {error}. --debug shows where it arose"
     return failure_line(uri, cause, error, cures)
+
+
+def event_failure(event: TransferEvent) -> str:
+    at_fault = getattr(event.error, "filename", None) or event.source or event.target
+    return failure_line(at_fault, event.reason, event.error)
 
 
 def failure_line(

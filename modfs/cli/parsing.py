@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
+
+_Function = TypeVar("_Function", bound=Callable[..., None])
 
 
 def _enable_debug(context: click.Context, _option: click.Parameter, given: bool) -> None:
@@ -96,6 +99,17 @@ def size(text: str) -> int:
 
 def rate(text: str) -> int:
     return size(text.removesuffix("/s"))
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[_Function], _Function]:
+    """Make one decorator of several, which the help shows in this order."""
+
+    def decorate(function: _Function) -> _Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
 
 
 URI = URIType()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from modfs.cli.output import Output
+from modfs.cli.output import Output, results_are_piped
 from modfs.cli.text import Status, counted, duration, human_size
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ _LONGEST_LOG_GAP_SECONDS = 60.0
 # A store that never answers fails within this time, and its one line should stand alone.
 _SILENT_START_SECONDS = 20.0
 _RATE_WINDOW_SECONDS = 10.0
+_T = TypeVar("_T")
 
 
 class Meter:
@@ -89,3 +90,17 @@ class ProgressDisplay:
 
             self._draw = StatusPainter().draw
         self._output.show_status(self._draw(status))
+
+
+def counting(output: Output, names: Iterable[_T]) -> Iterator[_T]:
+    """Pass a listing on. On a terminal, a long one shows how far it has come."""
+    due = monotonic() + FIRST_DRAWING_SECONDS
+    may_draw = output.can_redraw and not results_are_piped()
+    for count, name in enumerate(names, 1):
+        if not count % 100 and monotonic() >= due:
+            due = monotonic() + 0.1
+            output.flush()
+            if may_draw:
+                output.show_status(f"{count:,} listed")
+        yield name
+    output.clear_status()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -33,7 +34,7 @@ class Reporter:
         quiet: bool,
         verbose: bool,
     ) -> None:
-        """`verb` is `copied` or `moved`."""
+        """`verb` is `copied`, `moved`, `restored` or `deleted`."""
         if quiet and verbose:
             raise click.UsageError("--quiet and --verbose contradict each other")
         self._session = session
@@ -48,7 +49,10 @@ class Reporter:
         self._started = time.monotonic()
         # A pager or `jq` at the pipe's end draws on the same terminal.
         may_draw = not (self._lists_actions and results_are_piped())
-        self._display = ProgressDisplay(session.output, may_draw=may_draw)
+        self._new_display = functools.partial(ProgressDisplay, session.output, may_draw=may_draw)
+        self._display = self._new_display()
+        self._is_between_passes = False
+        self.backup_dir: str | None = None
 
     def run(self, transfer: Callable[[], Report], cures: Mapping[int, str] | None = None) -> None:
         """Run `transfer`, which was given the `listeners`, and sum it up."""
@@ -79,16 +83,23 @@ class Reporter:
         self._progress = progress
         if self._lists_actions:
             self._print(self._session.output.flush)
-        if not self._quiet:
+        if self._is_between_passes and progress == Progress(scanning=False):
+            self._started, self._display = time.monotonic(), self._new_display()
+        elif not self._quiet:
             self._display.update(progress)
+
+    def on_pass(self, report: Report) -> None:
+        """Sum up one pass of a watch."""
+        if report.copied or report.updated or report.deleted or not self._is_between_passes:
+            self._finish(report)
+        self._session.output.clear_status()
+        self._is_between_passes = True
 
     def on_event(self, event: TransferEvent) -> None:
         if event.action == "fail":
-            from modfs.cli.messages import failure_line
+            from modfs.cli.messages import event_failure
 
-            at_fault = getattr(event.error, "filename", None) or event.source or event.target
-            line = failure_line(at_fault, event.reason, event.error)
-            self._session.complain(line, event.error)
+            self._session.complain(event_failure(event), event.error)
         if not self._lists_actions or (event.action == "skip" and not self._verbose):
             return
         if self._as_json:
@@ -128,6 +139,13 @@ class Reporter:
         )
         if not self._quiet and (did_something or not report.failed):
             self._session.say(self._summary(report))
+        elif self._dry_run:  # Elsewhere -n means no-clobber, and copies.
+            self._session.say("Dry run, nothing was changed")
+        if report.backup_run and self.backup_dir and not (self._quiet or self._is_between_passes):
+            import shlex
+
+            command = f"modfs undo {shlex.quote(self.backup_dir)} --run {report.backup_run}"
+            self._session.say(f"To take this back: {command}")
         if self._lost_output and not self._lost_output.reader_left:
             raise self._lost_output
 
@@ -139,6 +157,8 @@ class Reporter:
                 f": {human_size(report.bytes_sent)} sent, {human_size(report.bytes_reused)} reused"
             )
         parts = [f"{counted(report.copied, 'file')} {verb} ({size})"]
+        if verb == "deleted":
+            parts = [f"{counted(report.deleted, 'file')} deleted"]
         if report.whole_directories:
             parts.append(f"{counted(report.whole_directories, 'folder')} {self._verb} whole")
         parts += [
@@ -149,7 +169,7 @@ class Reporter:
                 (report.updated, "updated"),
                 *((count, f"without their {name}") for name, count in report.not_kept.items()),
                 (report.skipped, "skipped"),
-                (report.deleted, "deleted"),
+                (report.deleted * (verb != "deleted"), "deleted"),
                 (report.failed, "failed"),
             )
             if count
@@ -164,6 +184,7 @@ class Reporter:
         return summary
 
 
-def _counts(report: Report) -> dict[str, int]:
+def _counts(report: Report) -> dict[str, object]:
     names = ("copied", "updated", "skipped", "deleted", "failed", "bytes", "bytes_reused")
-    return {name: getattr(report, name) for name in names}
+    recorded = ("backup_run",) if report.backup_run else ()
+    return {name: getattr(report, name) for name in (*names, *recorded)}

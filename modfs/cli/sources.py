@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,14 @@ def matching_entries(fs: ModularFileSystem, pattern: str) -> list[Entry]:
 
     if found := glob.matching_entries(fs.host, pattern):
         return found
-    raise NoMatchError(errno.ENOENT, "Nothing matches this pattern. Check the spelling", pattern)
+    cure = brace_hint(pattern) or "Check the spelling"
+    raise NoMatchError(errno.ENOENT, f"Nothing matches this pattern. {cure}", pattern)
+
+
+def brace_hint(pattern: str) -> str | None:
+    if re.search(r"\{[^{}]*,[^{}]*\}", pattern):
+        return "Braces are literal here: give each alternative as a pattern of its own"
+    return None
 
 
 def matches(fs: ModularFileSystem, pattern: str) -> list[str]:

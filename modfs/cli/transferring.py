@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from modfs.cli.parsing import URI, dry_run_option, json_option, rate
+from modfs.cli.choosing import choice_options, keywords
+from modfs.cli.parsing import URI, dry_run_option, json_option, rate, together
 from modfs.cli.reporting import Reporter
 from modfs.cli.session import Session
-from modfs.errors import ModfsError
+from modfs.errors import ModfsError, UnsupportedOperationError
 from modfs.transfer.filters import PatternError
+from modfs.transfer.lists import ListError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -23,34 +25,7 @@ if TYPE_CHECKING:
 MOST_JOBS = 1024
 MOST_PROCESSES = 256
 
-_Function = TypeVar("_Function", bound=Callable[..., None])
-
-_OPTIONS = (
-    dry_run_option,
-    click.option(
-        "--exclude",
-        multiple=True,
-        metavar="PATTERN",
-        help="Leave out what matches, in gitignore's syntax. May be repeated.",
-    ),
-    click.option(
-        "--include",
-        multiple=True,
-        metavar="PATTERN",
-        help="Take back an exclusion. With no exclusion, take only what matches.",
-    ),
-    click.option(
-        "--exclude-from",
-        multiple=True,
-        type=URI,
-        metavar="FILE",
-        help="Read patterns to exclude from FILE.",
-    ),
-    click.option(
-        "--links",
-        type=click.Choice(["keep", "follow", "skip"]),
-        help="What to do with symbolic links. The default is keep.",
-    ),
+pace_options = together(
     click.option(
         "-j",
         "--jobs",
@@ -64,6 +39,23 @@ _OPTIONS = (
         metavar="RATE",
         help="Move at most RATE bytes a second, such as 20M.",
     ),
+)
+style_options = together(
+    click.option("-q", "--quiet", is_flag=True, help="Report failures only."),
+    click.option("-v", "--verbose", is_flag=True, help="Print each action and its reason."),
+    json_option,
+)
+backup_option = click.option(
+    "--backup-dir",
+    type=URI,
+    metavar="URI",
+    help="Keep what is replaced or deleted in URI, for modfs undo.",
+)
+transfer_options = together(
+    dry_run_option,
+    click.option("--no-clobber", is_flag=True, help="Never replace a file in the destination."),
+    choice_options,
+    pace_options,
     click.option(
         "--processes",
         type=click.IntRange(1, MOST_PROCESSES),
@@ -73,16 +65,8 @@ _OPTIONS = (
     click.option(
         "--dask", type=URI, metavar="ADDRESS", help="Move the bytes on a Dask cluster's workers."
     ),
-    click.option("-q", "--quiet", is_flag=True, help="Report failures only."),
-    click.option("-v", "--verbose", is_flag=True, help="Print each action and its reason."),
-    json_option,
+    style_options,
 )
-
-
-def transfer_options(function: _Function) -> _Function:
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
 
 
 def split_destination(uris: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
@@ -98,28 +82,37 @@ def run_transfer(
     options: dict[str, Any],
     verb: str = "copied",
     cures: Mapping[int, str] | None = None,
+    *,
+    shares_reporter: bool = False,
 ) -> None:
     """Call `transfer` with the engine's keywords for a command's `options`, and report on it."""
     style = {name: options.pop(name) for name in ("as_json", "quiet", "verbose")}
     reporter = Reporter(session, verb, dry_run=options["dry_run"], **style)
-    processes, dask = options.pop("processes"), options.pop("dask")
+    processes, dask = options.pop("processes", None), options.pop("dask", None)
     if processes and dask:
         raise click.UsageError("Choose one of --processes and --dask")
-    if "" in options["include"]:  # An unset variable must not widen a run to everything.
-        raise click.UsageError("--include needs a pattern, but got an empty one")
-    given = {name: value for name, value in options.items() if value not in (None, ())}
+    given = keywords(options) | ({"reporter": reporter} if shares_reporter else {})
+    reporter.backup_dir = options.get("backup_dir")
 
     def start() -> Report:
         _locate_all(session.fs.host, uris)
+        if only_copies := uris[-1] if verb == "moved" else options.get("backup_dir"):
+            _refuse_volatile(session.fs.host, only_copies, uris)
         with _executor(processes, dask) as executor:
             if executor is not None:
                 given["executor"] = executor
-            try:
+            with refusing_bad_choices():
                 return transfer(**reporter.listeners(), **given)
-            except PatternError as error:
-                raise click.UsageError(str(error)) from None
 
     reporter.run(start, cures)
+
+
+@contextlib.contextmanager
+def refusing_bad_choices() -> Iterator[None]:
+    try:
+        yield
+    except (PatternError, ListError) as error:
+        raise click.UsageError(str(error)) from None
 
 
 def _locate_all(host: Host, uris: Sequence[str]) -> None:
@@ -130,6 +123,16 @@ def _locate_all(host: Host, uris: Sequence[str]) -> None:
         except ModfsError as error:
             vars(error).setdefault("filename", uri)
             raise
+
+
+def _refuse_volatile(host: Host, keeper: str, uris: Sequence[str]) -> None:
+    """A program may move files into its own memory, but this one is about to end."""
+    location, *others = map(host.locate, (keeper, *uris))
+    if "volatile" in location.mount.features - frozenset.intersection(
+        *(it.mount.features for it in others)
+    ):
+        reason = "It is lost when this command ends, so it cannot hold a file's only copy"
+        raise location.explain(UnsupportedOperationError(reason))
 
 
 def _executor(

@@ -135,6 +135,11 @@ class AsyncFileSystem:
 
     copy = _transfer(ModularFileSystem.copy)
     sync = _transfer(ModularFileSystem.sync)
+    watch = _transfer(ModularFileSystem.watch)
+    check = _transfer(ModularFileSystem.check)
+    delete = _transfer(ModularFileSystem.delete)
+    undo = _transfer(ModularFileSystem.undo)
+    backup_runs = _awaitable(ModularFileSystem.backup_runs, ask)
 
     @contextlib.asynccontextmanager
     async def open_region(self, uri: URILike) -> AsyncIterator[memoryview]:
@@ -198,6 +203,9 @@ class AsyncFileSystem:
 
     def scandir(self, uri: URILike, recursive: bool = False) -> AsyncIterator[Entry]:
         return iterate(lambda: self.blocking.scandir(uri, recursive), batch_size=1000)
+
+    def find(self, uri: URILike, *tests: Any, **options: Any) -> AsyncIterator[Entry]:
+        return iterate(lambda: self.blocking.find(uri, *tests, **options), batch_size=100)
 
     def scan_history(self, uri: URILike, recursive: bool = False) -> AsyncIterator[Revision]:
         return iterate(lambda: self.blocking.scan_history(uri, recursive), batch_size=1000)

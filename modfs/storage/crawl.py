@@ -132,10 +132,10 @@ class Crawl:
     def _list(self, prefix: str, note: Any) -> Iterator[Found]:
         last: Sequence[Entry] = ()
         try:
-            if self._deep:
-                yield from self._list_deep(prefix, note)
-            elif self._shortcut and (given := self._shortcut(prefix)) is not None:
+            if self._shortcut and (given := self._shortcut(prefix)) is not None:
                 last = given
+            elif self._deep:
+                yield from self._list_deep(prefix, note)
             else:
                 for entries in batched(self._mount.filesystem.list_dir(prefix), BATCH):
                     if len(entries) < BATCH:

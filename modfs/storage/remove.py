@@ -11,6 +11,7 @@ from modfs.errors import os_error
 from modfs.host.derived.namespace import DELETE_BATCH
 from modfs.host.location import Location
 from modfs.host.mount import Mount
+from modfs.plugin import Entry
 from modfs.storage.crawl import Crawl
 from modfs.storage.spill import Spool, batched
 
@@ -69,9 +70,7 @@ def refuse_machine_root(top: Location) -> None:
 def rmtree(top: Location) -> None:
     """Remove all that can be removed, then raise the first failure."""
     top.mount.require("delete")
-    if not top.mount.is_flat:
-        _refuse_indirect_name(top)
-    refuse_machine_root(top)
+    refuse_dangerous_top(top)
     failures = _remove_tree(top)
     first = next(failures, None)
     others = sum(1 for _ in failures)
@@ -79,6 +78,12 @@ def rmtree(top: Location) -> None:
         if others:
             first.strerror = f"{first.strerror} (and {others} more could not be removed)"
         raise first
+
+
+def refuse_dangerous_top(top: Location) -> None:
+    if not top.mount.is_flat:
+        _refuse_indirect_name(top)
+    refuse_machine_root(top)
 
 
 def _refuse_indirect_name(top: Location) -> None:
@@ -97,7 +102,7 @@ def _remove_tree(top: Location) -> Iterator[OSError]:
                 failed = True
                 yield top.at(path).explain(error)
         # Some stores hide `a/b` for as long as there is an object `a`.
-        if failed or not (top.mount.is_flat and _holds_anything(top)):
+        if failed or not (top.mount.is_flat and holds_anything(top)):
             return
     yield top.explain(os_error(errno.ENOTEMPTY, "Files keep appearing in the directory"))
 
@@ -109,15 +114,16 @@ def _remove_listed(top: Location) -> Iterator[tuple[str, OSError]]:
 
     unlistable: list[tuple[str, OSError]] = []
     with contextlib.closing(Directories()) as directories:
-        yield from remove(_files_in(top, directories, unlistable))
+        yield from remove(it.path for it in files_in(top, directories, unlistable))
         yield from unlistable
         for level in directories.levels():
             yield from remove(level)
 
 
-def _files_in(
+def files_in(
     top: Location, directories: Directories, unlistable: list[tuple[str, OSError]]
-) -> Iterator[str]:
+) -> Iterator[Entry]:
+    """Give all but the directories. A link counts as a file of no size."""
     crawl = Crawl(top.mount, deep=True)
     crawl.enter(top.prefix)
     for prefix, entries, marker, _, is_last, error in filter(None, crawl):
@@ -130,11 +136,13 @@ def _files_in(
         for entry in entries:
             if entry.is_dir and entry.link is None:
                 crawl.enter(entry.path)
+            elif entry.link is not None:
+                yield entry._replace(path=entry.path.removesuffix("/"), is_dir=False, size=0)
             else:
-                yield entry.path.removesuffix("/")
+                yield entry
 
 
-def _holds_anything(top: Location) -> bool:
+def holds_anything(top: Location) -> bool:
     try:
         return any(not entry.is_dir for entry in top.mount.filesystem.list_tree(top.prefix))
     except (FileNotFoundError, NotADirectoryError):

@@ -16,6 +16,7 @@ from modfs.storage.crawl import Crawl
 from modfs.toolkit.paths import is_temporary, lineage
 
 Level = tuple[str, list[str], list[str]]
+OnError = Callable[[OSError], object] | None
 
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -53,13 +54,20 @@ def children(directory: Location, name_start: str = "") -> Iterator[Entry]:
         raise
 
 
-def descendants(top: Location) -> Iterator[Entry]:
-    """Give every file and directory below `top`, each directory before what it holds."""
+def descendants(top: Location, onerror: OnError = None) -> Iterator[Entry]:
+    """Give every file and directory below `top`, each directory before what it holds.
+
+    `onerror` takes the errors of the directories inside.
+    """
     crawl, seen = Crawl(top.mount, deep=True), {top.prefix}
     crawl.enter(top.prefix)
     for found in filter(None, crawl):
         if found.error is not None:
-            raise (top if found.prefix == top.prefix else top.at(found.prefix)).explain(found.error)
+            is_top = found.prefix == top.prefix
+            error = (top if is_top else top.at(found.prefix)).explain(found.error)
+            if is_top or onerror is None or not isinstance(error, OSError):
+                raise error
+            onerror(error)
         if any(map(is_temporary, lineage(found.prefix[len(top.prefix) :]))):
             continue
         if top.mount.is_flat and found.prefix not in seen:
@@ -74,8 +82,11 @@ def descendants(top: Location) -> Iterator[Entry]:
                 yield entry
 
 
-def scandir(host: Host, directory: Location, recursive: bool) -> Iterator[Entry]:
-    entries = _across_forks(host, directory, descendants if recursive else children)
+def scandir(
+    host: Host, directory: Location, recursive: bool, onerror: OnError = None
+) -> Iterator[Entry]:
+    listing = (lambda top: descendants(top, onerror)) if recursive else children
+    entries = _across_forks(host, directory, listing)
     first = list(itertools.islice(entries, 1))  # A wrong URI fails here, not in the caller's loop.
     return (for_user(directory, entry) for entry in itertools.chain(first, entries))
 
@@ -101,7 +112,7 @@ def walk(
     host: Host,
     top: Location,
     topdown: bool,
-    onerror: Callable[[OSError], object] | None,
+    onerror: OnError,
     followlinks: bool,
 ) -> Iterator[Level]:
     pending: list[Location | list[Level]] = [top]

@@ -12,27 +12,47 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, BinaryIO, Unpack
 
-from modfs.transfer.options import URI, Links, SyncOptions, TransferOptions
-from modfs.transfer.report import Failure, Progress, Report
+from modfs.transfer.options import (
+    URI,
+    CheckOptions,
+    DeleteOptions,
+    Links,
+    RunOptions,
+    SyncOptions,
+    TransferOptions,
+)
+from modfs.transfer.report import Comparison, Failure, Progress, RecordedRun, Report
 
 if TYPE_CHECKING:
+    import threading
+
     from modfs.host.host import Host
     from modfs.plugin import TransferEvent
 
 __all__ = [
     "URI",
+    "CheckOptions",
+    "Comparison",
+    "DeleteOptions",
     "Failure",
     "Links",
     "Progress",
+    "RecordedRun",
     "Report",
+    "RunOptions",
     "SyncOptions",
     "TransferOptions",
+    "backup_runs",
+    "check",
     "copy",
     "copy_stream",
+    "delete",
     "move",
     "read_stream",
     "rename",
     "sync",
+    "undo",
+    "watch",
 ]
 
 
@@ -85,6 +105,63 @@ def sync(
     from modfs.transfer import commands
 
     return commands.sync(host, src, dst, delete, {**options, "dry_run": dry_run})
+
+
+def watch(
+    host: Host,
+    src: URI,
+    dst: URI,
+    delete: bool,
+    stop: threading.Event,
+    on_pass: Callable[[Report], object] | None = None,
+    **options: Unpack[SyncOptions],
+) -> Report:
+    """Sync a local folder whenever it changes. Once `stop` is set, give a last pass's report."""
+    from modfs.transfer.watching import loop
+
+    return loop.watch(host, src, dst, delete, stop, on_pass, options)
+
+
+def check(
+    host: Host, src: URI, dst: URI, download: bool = False, **options: Unpack[CheckOptions]
+) -> Comparison:
+    """Compare the content of two files or trees. Files that fail are counted, and do not raise."""
+    from modfs.transfer import checking
+
+    return checking.check(host, src, dst, download, options)
+
+
+def delete(
+    host: Host,
+    uris: URI | Sequence[URI],
+    recursive: bool = False,
+    missing_ok: bool = False,
+    **options: Unpack[DeleteOptions],
+) -> Report:
+    """Remove files, or with `recursive` trees. Under a size or age filter, directories stay."""
+    from modfs.transfer import deleting
+
+    return deleting.delete(host, uris, options, recursive=recursive, missing_ok=missing_ok)
+
+
+def undo(
+    host: Host,
+    backup_dir: URI,
+    run: str | None = None,
+    dry_run: bool = False,
+    **options: Unpack[RunOptions],
+) -> Report:
+    """Take back the latest run in a backup folder, or the one whose id starts with `run`."""
+    from modfs.transfer import undoing
+
+    return undoing.undo(host, backup_dir, run, dry_run, options)
+
+
+def backup_runs(host: Host, backup_dir: URI) -> list[RecordedRun]:
+    """Give the runs in a backup folder, the latest last."""
+    from modfs.transfer.backups.record import runs_in
+
+    return runs_in(host.locate(backup_dir))
 
 
 def copy_stream(

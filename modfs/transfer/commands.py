@@ -12,14 +12,35 @@ from modfs.errors import TransferError, os_error
 from modfs.host.host import Host
 from modfs.host.location import Location
 from modfs.plugin import DeclinedError
+from modfs.transfer.lists import ListError
 from modfs.transfer.options import URI
 from modfs.transfer.report import Report
 from modfs.transfer.resolve import destinations
 from modfs.transfer.resolve.overlap import link_objection
 from modfs.transfer.resolve.routes import Command, require_abilities, share_a_store
 from modfs.transfer.route import Pairing, Policy, Route, naming, place_of
-from modfs.transfer.run import Run
+from modfs.transfer.run import Run, StepFilter
 from modfs.transfer.settings import Settings, as_list, settings_from
+
+
+def new_run(
+    host: Host,
+    settings: Settings,
+    command: Command,
+    name: str,
+    sources: Sequence[Location],
+    targets: Sequence[Location],
+    undoes: str | None = None,
+) -> Run:
+    """The arguments from `name` on are for the backup folder's record."""
+    run = Run(host, settings, command)
+    if settings.backup_dir is not None:
+        from modfs.transfer.backups.keeping import Backup
+        from modfs.transfer.backups.record import heading
+
+        facts = heading(name, sources, targets, undoes)
+        run.step_filters.append(Backup(run, host.locate(settings.backup_dir), facts))
+    return run
 
 
 def copy(
@@ -32,14 +53,20 @@ def copy(
     moves: bool,
 ) -> Report:
     settings, command = settings_from(host, options), Command(moves=moves)
-    located, target = (
-        [host.at(settings.at).locate(uri) for uri in as_list(sources)],
-        host.locate(dst),
-    )
-    run = Run(host, settings, command)
+    located = [host.at(settings.at).locate(uri) for uri in as_list(sources)]
+    target = host.locate(dst)
+    if moves and settings.backup_dir is not None:
+        raise ValueError(
+            "A move takes no backup_dir, since undoing it would remove the only copies"
+        )
+    run = new_run(host, settings, command, "cp", located, [target])
 
     def pair_up() -> list[Pairing]:
         require_abilities(located, target, command)
+        if settings.filter is not None and settings.filter.names is not None:
+            if len(located) != 1:
+                raise ListError("A list of names needs one source, which they are relative to")
+            return [destinations.pair_for_sync(located[0], target)]
         found = destinations.find_sources(
             located, target, settings, run.pace, recursive=recursive, moves=moves
         )
@@ -52,15 +79,30 @@ def copy(
 
 
 def sync(host: Host, src: URI, dst: URI, delete: bool, options: Mapping[str, Any]) -> Report:
-    settings, command = settings_from(host, options), Command(compares=True, deletes=delete)
-    source, target = host.at(settings.at).locate(src), host.locate(dst)
+    settings = settings_from(host, options)
+    return mirror(host, host.at(settings.at).locate(src), host.locate(dst), delete, settings)
+
+
+def mirror(
+    host: Host,
+    source: Location,
+    target: Location,
+    delete: bool,
+    settings: Settings,
+    step_filters: Sequence[StepFilter] = (),
+) -> Report:
+    if delete and settings.filter is not None and settings.filter.names is not None:
+        raise ListError("A list of names does not go with deleting, which needs the whole source")
+    command = Command(compares=True, deletes=delete)
+    run = new_run(host, settings, command, "sync", [source], [target])
+    run.step_filters[:0] = step_filters
 
     def pair_up() -> list[Pairing]:
         require_abilities([source], target, command)
         return [destinations.pair_for_sync(source, target)]
 
     try:
-        return Run(host, settings, command).carry_out(pair_up)
+        return run.carry_out(pair_up)
     except NotADirectoryError as error:
         if error.filename == source.shown:
             error.strerror = "A sync needs a directory; use cp for a file"

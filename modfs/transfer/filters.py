@@ -1,18 +1,19 @@
-"""Which names a transfer concerns, by gitignore's patterns.
+"""Which names a transfer concerns: by gitignore's patterns, by a list, and by size and age.
 
 As git does, this matches bytes: those of a name's UTF-8, whatever the locale.
 """
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from modfs.errors import ModfsError
+from modfs.storage.finding import Limits
 from modfs.toolkit.paths import lineage
+from modfs.transfer.lists import NameList, lines_in
 
 # In brackets: a class, or a byte and perhaps the end of its range.
 _MEMBER = rb"\[:([^\]]*):\] | (\\.|[^\\]) (?:-(\\.|[^\\\]]))?+"
@@ -62,7 +63,11 @@ class _Rule(NamedTuple):
 class Filter:
     """Names are relative to the transfer's root, and those of directories end in `/`."""
 
-    def __init__(self, exclude: Sequence[str], include: Sequence[str]) -> None:
+    def __init__(
+        self, exclude: Sequence[str], include: Sequence[str], limits: Limits | None = None
+    ) -> None:
+        self.limits = limits
+        self.names: NameList | None = None
         taken_back = _compile(include)
         # Taken as git would, `*` would shut every folder before an inclusion could look inside.
         self._only_included = bool(taken_back) and set(exclude) <= {"*", "**"}
@@ -73,6 +78,15 @@ class Filter:
             self._rules = [*_compile(exclude), *inverted]
         self._rules.reverse()
         self._last_directory = ("", False)
+
+    @property
+    def is_by_patterns(self) -> bool:
+        return self.limits is None and self.names is None
+
+    def only(self, names: NameList) -> Filter:
+        narrower = Filter([], [])
+        vars(narrower).update(vars(self), names=names)
+        return narrower
 
     def excludes(self, name: str) -> bool:
         """Say whether to leave out a name whose directory is not itself excluded."""
@@ -89,7 +103,7 @@ class Filter:
 
     def wants_directory(self, directory: str) -> bool:
         """Say whether a directory that is entered counts for itself, or only for what it holds."""
-        return not self._only_included or self._is_included(directory)
+        return self.limits is None and (not self._only_included or self._is_included(directory))
 
     def _is_included(self, name: str) -> bool:
         for candidate in (name, *reversed(list(lineage(name)))):
@@ -111,13 +125,7 @@ class Filter:
 
 def patterns_in(content: bytes) -> list[str]:
     """Give the patterns in a file, or raise `ValueError`."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        content = content.decode("utf-16").encode()
-    if b"\0" in content:
-        raise ValueError("it holds zero bytes")
-    # Where lines end in a line feed, a carriage return is a character: macOS has `Icon\r` files.
-    ending = rb"\r?\n|\r\Z" if b"\n" in content else rb"\r(?!\])"
-    lines = re.split(ending, content.removeprefix(codecs.BOM_UTF8))
+    lines = lines_in(content)
     return [_Line(line.decode()) for line in lines if line.strip(b" ") and line[:1] != b"#"]
 
 

@@ -154,12 +154,15 @@ class Ledger:
         self._barrier_due = time.monotonic() + _BARRIER_SECONDS
         self.moved: Spool[Retire] = Spool()
         """The sources of a move whose copies are in place."""
+        self.differing: Spool[Copy] = Spool()
+        """The copies that were handed back, under `Policy.asks_first`."""
         self.undeleted: Spool[str] = Spool()
         self.lost_writes = False
         """Whether a barrier failed, so that no copy can be trusted."""
 
     def close(self) -> None:
-        with contextlib.closing(self.moved), contextlib.closing(self.undeleted):
+        closing = contextlib.closing
+        with closing(self.moved), closing(self.differing), closing(self.undeleted):
             self.barrier()
         if self._equal_files is not None and not self._pace.stop.is_set():
             self._equal_files.record_folders()
@@ -226,6 +229,10 @@ class Ledger:
 
     def _record_copy(self, copy: Copy, done: Done) -> None:
         source, action = copy.source, done.action
+        if action == "differs":
+            self.expect(-1, -max(source.size, 0))
+            self.differing.append(copy._replace(old=None, reason=done.reason))
+            return
         self.count(done, source.size)
         if not self._dry_run:
             self._record_written(copy, done)

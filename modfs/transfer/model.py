@@ -11,6 +11,9 @@ from modfs.plugin import Attributes, Checksum, Entry, Part, Reader, Upload
 
 BEHIND_A_LINK = ""
 """The `link` of an entry that was reached through a link to a directory. A move leaves it alone."""
+TAKEN = "the destination has it"
+STILL_OPEN = "still open for writing"
+"""The reason of a `Copy` whose source may only be taken for a file that grows."""
 
 
 class Place(NamedTuple):
@@ -241,7 +244,8 @@ Task: TypeAlias = Action | RetireDirectories | Abort | Piece
 
 class Done(NamedTuple):
     action: str
-    """As in events. A `copy` in a move is `move` only if the source was renamed."""
+    """As in events. A `copy` in a move is `move` only if the source was renamed. `differs` says
+    that nothing was written, under `Policy.asks_first`."""
     size: int = 0
     reason: str = ""
     verified: bool = True

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from modfs.plugin import TransferEvent
 
 MOST_FAILURES_KEPT = 1000
 
@@ -42,10 +47,46 @@ class Report:
     """For `time`, `mode` and `extended attributes`, how many names the destination refused it."""
     bytes_reused: int = 0
     """Of `bytes`, those that the destination had already, in an old version or name."""
+    backup_run: str | None = None
+    """The id under which the backup folder has recorded this run, if it changed anything."""
 
     @property
     def bytes_sent(self) -> int:
         return self.bytes - self.bytes_reused
+
+
+@dataclass(slots=True)
+class Comparison:
+    """What `check` found, counted in names. It is true only if the two sides are equal."""
+
+    same: int = 0
+    different: int = 0
+    missing: int = 0
+    """Only in the first."""
+    extra: int = 0
+    """Only in the second."""
+    failed: int = 0
+    """Could not be compared."""
+    differences: list[TransferEvent] = field(default_factory=list, repr=False)
+    """The first `MOST_FAILURES_KEPT` that are different, missing or extra. Events tell of all."""
+    failures: list[Failure] = field(default_factory=list, repr=False)
+
+    def __bool__(self) -> bool:
+        return not (self.different or self.missing or self.extra or self.failed)
+
+
+class RecordedRun(NamedTuple):
+    """A run in a backup folder."""
+
+    id: str
+    started: datetime
+    command: str
+    sources: list[str]
+    targets: list[str]
+    undoes: str | None
+    """For an undo, the id of the run that it took back."""
+    counts: dict[str, int] | None
+    """The files `added`, `replaced`, `deleted` and `failed`. None unless the run has ended."""
 
 
 class Progress(NamedTuple):

@@ -29,6 +29,13 @@ class Policy(NamedTuple):
     moves: bool = False
     compares: bool = False
     deletes: bool = False
+    checks: str = ""
+    """By `checksums` or by `bytes`: only content is compared, and doubt is a failure."""
+    asks_first: bool = False
+    """A file that turns out to differ is not copied, but handed back for a later round."""
+    no_clobber: bool = False
+    is_exclusive: bool = False
+    """Each write fails if the name is taken by then."""
     dry_run: bool = False
     quick: bool = False
     allow_empty: bool = False

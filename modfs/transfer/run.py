@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from typing import NamedTuple, Protocol
 
 from modfs.host.host import Host
 from modfs.plugin import DeclinedError
+from modfs.storage.spill import batched
 from modfs.transfer.execute import Scheduler
-from modfs.transfer.finish import TreeFinish, retire_files
+from modfs.transfer.finish import Round, TreeFinish, retire_files
 from modfs.transfer.journal.database import Journal
 from modfs.transfer.journal.equal import EqualFiles
 from modfs.transfer.journal.runs import Runs
@@ -27,67 +29,105 @@ from modfs.transfer.settings import Settings
 from modfs.transfer.work.renaming import rename_tree
 
 
+class StepFilter(Protocol):
+    """Stands between a plan and its execution."""
+
+    def admit(self, transfers: Sequence[Transfer]) -> None:
+        """Raise to refuse the run, before anything is written."""
+
+    def apply(self, transfer: Transfer, steps: Round) -> Round: ...
+
+
+class Stage(NamedTuple):
+    """What a plan needs, to be carried out."""
+
+    execute: Callable[[Round], None]
+    uploads: Uploads
+
+
 class Run:
     def __init__(self, host: Host, settings: Settings, command: Command) -> None:
-        self._host = host
-        self._settings = settings
-        self._command = command
+        self.host = host
+        self.settings = settings
+        self.command = command
+        self.step_filters: list[StepFilter] = []
         self._relay = Relay(host, settings)
         self.pace, self.ledger = self._relay.pace, self._relay.ledger
-        self._runs = Runs()
+        self.runs = Runs()
         self._journal = Journal(read_only=settings.dry_run)
         self._inbox = Inbox()
         self._threads = Threads(self._inbox, self.pace, settings.jobs, self.ledger.meters)
+        self._dispatches: dict[Route, Dispatch] = {}
+        self.closing = contextlib.ExitStack()
+        """Unwound at the end, on the run's thread."""
 
     def carry_out(self, pair_up: Callable[[], Sequence[Pairing]]) -> Report:
         """`pair_up` says what goes where. It may wait for stores, so it is part of the run."""
-        return self._relay.run_apart(lambda: self._run(pair_up))
+        return self.perform(lambda: self._copy(pair_up()))
 
-    def _run(self, pair_up: Callable[[], Sequence[Pairing]]) -> None:
-        settings, is_clean = self._settings, False
-        with contextlib.ExitStack() as stack:
-            stack.callback(lambda: self._runs.finish(clean=is_clean))
-            stack.callback(self._journal.close)
-            stack.callback(self._threads.close)
-            pairings = pair_up()
-            if not settings.dry_run and (
-                settings.executor or any(it.entry.is_dir for it in pairings)
-            ):
-                self._runs.register()
-            transfers = resolve(pairings, self._command, settings, self._runs.token)
-            dispatches: dict[Route, Dispatch] = {}
-            for transfer in transfers:
-                if transfer.route not in dispatches:
-                    parts = self._host, transfer, settings, self.pace, self._inbox, self._threads
-                    dispatches[transfer.route] = stack.enter_context(closing(Dispatch(*parts)))
-            for transfer in transfers:
-                self._transfer(transfer, dispatches[transfer.route], transfer is transfers[-1])
-            is_clean = not self.ledger.report.failed and settings.executor is None
+    def perform(self, body: Callable[[], object]) -> Report:
+        """For a command with a plan of its own: `body` calls `admit`, and then `staging`."""
+        return self._relay.run_apart(lambda: self._perform(body))
 
-    def _transfer(self, transfer: Transfer, dispatch: Dispatch, is_last: bool) -> None:
-        settings, ledger, route = self._settings, self.ledger, transfer.route
+    def admit(self, transfers: Sequence[Transfer]) -> None:
+        for step_filter in self.step_filters:
+            step_filter.admit(transfers)
+        for transfer in transfers:
+            if transfer.route not in self._dispatches:
+                parts = self.host, transfer, self.settings, self.pace, self._inbox, self._threads
+                dispatch = self.closing.enter_context(closing(Dispatch(*parts)))
+                self._dispatches[transfer.route] = dispatch
+
+    @contextlib.contextmanager
+    def staging(self, transfer: Transfer, known: EqualFiles | None = None) -> Iterator[Stage]:
+        ledger, uploads = self.ledger, Uploads(self._journal, self.runs, transfer.route.target)
+        scheduler = Scheduler(
+            transfer, self._dispatches[transfer.route], ledger, uploads, self.pace
+        )
+
+        def execute(steps: Round) -> None:
+            for step_filter in self.step_filters:
+                steps = step_filter.apply(transfer, steps)
+            scheduler.execute(steps)
+            if ledger.differing:
+                execute(batched(ledger.differing.drain(), 500))
+
+        ledger.open(transfer, known)
+        with closing(ledger):
+            yield Stage(execute, uploads)
+
+    def plan_tree(self, transfer: Transfer, known: EqualFiles | None) -> closing[TreePlan]:
+        parts = self.host, transfer, self.settings, known, self.pace
+        return closing(TreePlan(*parts, tells_skips=self.ledger.is_observed))
+
+    def _perform(self, body: Callable[[], object]) -> None:
+        is_clean = False
+        with self.closing:
+            self.closing.callback(lambda: self.runs.finish(clean=is_clean))
+            self.closing.callback(self._journal.close)
+            self.closing.callback(self._threads.close)
+            body()
+            is_clean = not self.ledger.report.failed and self.settings.executor is None
+
+    def _copy(self, pairings: Sequence[Pairing]) -> None:
+        settings = self.settings
+        if not settings.dry_run and (settings.executor or any(it.entry.is_dir for it in pairings)):
+            self.runs.register()
+        transfers = resolve(pairings, self.command, settings, self.runs.token)
+        self.admit(transfers)
+        for transfer in transfers:
+            self._transfer(transfer, is_last=transfer is transfers[-1])
+
+    def _transfer(self, transfer: Transfer, *, is_last: bool) -> None:
+        settings, ledger, route = self.settings, self.ledger, transfer.route
         is_journaled = transfer.is_tree and not route.policy.moves
         known = EqualFiles(self._journal, transfer) if is_journaled else None
-        uploads = Uploads(self._journal, self._runs, route.target)
-        execute = Scheduler(transfer, dispatch, ledger, uploads, self.pace).execute
-        ledger.open(transfer, known)
         with contextlib.ExitStack() as stack:
-            stack.callback(ledger.close)
+            execute, uploads = stack.enter_context(self.staging(transfer, known))
             if transfer.is_tree:
                 with contextlib.suppress(DeclinedError):
                     return ledger.count_renamed_tree(rename_tree(transfer, settings))
-                plan = stack.enter_context(
-                    closing(
-                        TreePlan(
-                            self._host,
-                            transfer,
-                            settings,
-                            known,
-                            self.pace,
-                            tells_skips=ledger.is_observed,
-                        )
-                    )
-                )
+                plan = stack.enter_context(self.plan_tree(transfer, known))
                 steps = plan.steps()
                 rounds = TreeFinish(transfer, plan, ledger, uploads, settings.filter).rounds()
             else:

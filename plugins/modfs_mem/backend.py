@@ -46,6 +46,7 @@ class MemBackend(Backend):
             "durable_write",
             "exclusive_write",
             "no_network",
+            "volatile",
             "fork_safe",
             "keeps_attributes",
             "pinned_read",

@@ -74,6 +74,7 @@ def test_a_dry_run_to_standard_output_prints_no_content(cli):
     assert (outcome.status, TREE["a.txt"] in outcome.out) == (0, False)
 
 
+@pytest.mark.parametrize("root", ["file", "s3"], indirect=True)
 def test_mv_moves_files_and_directories(cli, root):
     assert "1 file moved" in cli("mv", "src/a.txt", f"{root}/tree/").err
     assert cli("mv", "src/b.bin", "src/sub", f"{root}/tree/").status == 0

@@ -257,6 +257,7 @@ def test_a_dry_run_says_why_and_changes_nothing(world, cache):
     before = {"longer": b"1", "edited": b"2", "same": b"1", "extra": b"1"}
     for kind in ("disk", "s3"):
         target, events = world.tree(kind, before), []
+        world.copy(source / "same", target / "same")
         report = world.sync(source, target, delete=True, dry_run=True, on_event=events.append)
         assert counts(report) == (3, 1, 1, 0)
         said = {e.target[len(target) + 1 :]: (e.action, e.reason) for e in events if e.size}

@@ -8,14 +8,18 @@ from typing import Any, BinaryIO, cast
 import click
 
 from modfs import transfer
+from modfs.cli.choosing import LIMITS
 from modfs.cli.offers import at_option, label_options
 from modfs.cli.parsing import URI, Command, size
 from modfs.cli.session import Session
 from modfs.cli.sources import expand
-from modfs.cli.transferring import run_transfer, split_destination, transfer_options
+from modfs.cli.transferring import backup_option, run_transfer, split_destination, transfer_options
 
 STREAM = "-"
-_NOT_FOR_STREAMS = ("exclude", "include", "exclude_from", "links", "jobs", "processes", "dask")
+_NOT_FOR_STREAMS = (
+    *("exclude", "include", "exclude_from", "files_from", *LIMITS, "links"),
+    *("no_clobber", "backup_dir", "jobs", "processes", "dask"),
+)
 
 
 @click.command(
@@ -39,6 +43,7 @@ _NOT_FOR_STREAMS = ("exclude", "include", "exclude_from", "links", "jobs", "proc
 )
 @at_option
 @label_options
+@backup_option
 @transfer_options
 @click.pass_obj
 def cp(
@@ -61,6 +66,7 @@ def cp(
         raise click.UsageError("--size-hint is only for standard input (-)")
     if STREAM in (*sources, dst):
         _check_stream_usage(sources, dst, {**options, "recursive": recursive})
+        del options["no_clobber"]
     if dst == STREAM:
         del options["allow_empty"]
         # Progress would be drawn in the middle of the content.
@@ -86,7 +92,7 @@ def _check_stream_usage(sources: tuple[str, ...], dst: str, options: dict[str, A
     else:
         refused += ("at",)
     for name in refused:
-        if options[name]:
+        if options[name] or (name in LIMITS and options[name] == 0):
             flag = name.removeprefix("as_").replace("_", "-").replace("headers", "header")
             raise click.UsageError(f"--{flag} does not go with standard input or output (-)")
 

@@ -3,16 +3,22 @@ from __future__ import annotations
 import errno
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import click
 
+from modfs import transfer
 from modfs.cli import sources as source_rules
+from modfs.cli.choosing import limit_options
 from modfs.cli.entries import event_line, event_record
 from modfs.cli.parsing import URI, Command, dry_run_option, glob_option, json_option
 from modfs.cli.session import Session
+from modfs.cli.transferring import backup_option, run_transfer
 from modfs.errors import os_error
 from modfs.host import threads
 from modfs.plugin import TransferEvent
+
+_CURES = {errno.EISDIR: "Add -r to remove a directory"}
 
 
 @click.command(
@@ -27,12 +33,15 @@ from modfs.plugin import TransferEvent
 @click.option("-r", "-R", "--recursive", is_flag=True, help="Remove directories and all in them.")
 @click.option("-f", "--force", is_flag=True, help="Accept what is already absent.")
 @glob_option
+@limit_options
+@backup_option
 @dry_run_option
 @click.option("-v", "--verbose", is_flag=True, help="Print each URI once it is removed.")
 @json_option
 @click.pass_obj
 def rm(
     session: Session,
+    /,
     sources: tuple[str, ...],
     recursive: bool,
     force: bool,
@@ -40,13 +49,24 @@ def rm(
     dry_run: bool,
     verbose: bool,
     as_json: bool,
+    **choices: Any,
 ) -> None:
     """Remove files and directories.
 
     Names are literal unless --glob is given. A link is removed, and never followed. A bucket is
-    emptied, and stays.
+    emptied, and stays. With a size or an age, only files go.
     """
     remover = _Remover(session, recursive, force, dry_run, verbose, as_json)
+    if any(value is not None for value in choices.values()):
+
+        def delete(**settings: Any) -> transfer.Report:
+            uris = [uri for it in sources for uri in (remover.matches(it) if globbing else [it])]
+            return transfer.delete(session.fs.host, uris, recursive, force, **settings)
+
+        style = {"dry_run": dry_run, "verbose": verbose, "as_json": as_json, "quiet": False}
+        cures = {**_CURES, **({} if globbing else source_rules.glob_cure(sources))}
+        run_transfer(session, sources, delete, choices | style, "deleted", cures)
+        return
     for source in sources:
         with session.attempting(source):
             remover.remove(source, globbing)
@@ -64,9 +84,9 @@ class _Remover:
 
     def remove(self, source: str, globbing: bool) -> None:
         fs = self.session.fs
-        cures = {errno.EISDIR: "Add -r to remove a directory"}
+        cures = dict(_CURES)
         if globbing:
-            uris = self._matches(source)
+            uris = self.matches(source)
         else:
             uris = [source]
             cures |= source_rules.glob_cure(uris)
@@ -83,7 +103,7 @@ class _Remover:
                 elif not (self.force and isinstance(error, FileNotFoundError)):
                     raise error
 
-    def _matches(self, pattern: str) -> list[str]:
+    def matches(self, pattern: str) -> list[str]:
         try:
             entries = source_rules.matching_entries(self.session.fs, pattern)
         except source_rules.NoMatchError:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import click
@@ -8,7 +9,7 @@ from modfs import transfer
 from modfs.cli.offers import at_option, label_options
 from modfs.cli.parsing import URI, Command
 from modfs.cli.session import Session
-from modfs.cli.transferring import run_transfer, transfer_options
+from modfs.cli.transferring import backup_option, run_transfer, transfer_options
 
 
 @click.command(
@@ -18,6 +19,8 @@ from modfs.cli.transferring import run_transfer, transfer_options
     modfs sync s3://bucket/data data --delete --dry-run
     modfs sync . s3://bucket/code --exclude .git/ --exclude-from .gitignore
     modfs sync s3://bucket/data backup://copy/data --delete --max-delete 100
+    modfs sync data s3://bucket/data --delete --backup-dir s3://bucket/backups
+    modfs sync checkpoints s3://bucket/run-7 --watch
     """,
 )
 @click.argument("src", type=URI)
@@ -33,9 +36,11 @@ from modfs.cli.transferring import run_transfer, transfer_options
 @click.option("--quick", is_flag=True, help="Take files of equal size and time to be equal.")
 @at_option
 @label_options
+@click.option("--watch", is_flag=True, help="Go on mirroring a local SRC until stopped.")
+@backup_option
 @transfer_options
 @click.pass_obj
-def sync(session: Session, /, src: str, dst: str, **options: Any) -> None:
+def sync(session: Session, /, src: str, dst: str, watch: bool, **options: Any) -> None:
     """Give DST the contents of SRC, copying only what differs.
 
     Trailing slashes do not matter. A file is skipped only if it is known to be equal. Nothing is
@@ -43,6 +48,14 @@ def sync(session: Session, /, src: str, dst: str, **options: Any) -> None:
     """
     if "-" in (src, dst):
         raise click.UsageError("Use cp for standard input or output, or ./- for a folder named -")
+
+    if watch:
+        from modfs.cli import watching
+
+        watching.refuse_other_options(options)
+        keep_up = functools.partial(watching.watch, session, src=src, dst=dst)
+        run_transfer(session, (src, dst), keep_up, options, shares_reporter=True)
+        return
 
     def mirror(**settings: Any) -> transfer.Report:
         return transfer.sync(session.fs.host, src, dst, **settings)

@@ -54,6 +54,8 @@ def stacked_features(wrapper: Any, operations: Set[str], base: Set[str]) -> set[
     inherited = inherited_operations(wrapper, operations)
 
     def holds(feature: str) -> bool:
+        if feature == "volatile":
+            return True
         if feature in ("real_directories", "machine_root"):
             return keeps_names
         if feature == "verified_write" and not keeps_content:

@@ -99,7 +99,7 @@ class Deletions:
         if planner.blockers.get(name):
             self._blockers.append((name, entry))
             in_the_way = True
-        if protected or planner.spared.get(bare) or (chosen is not None and chosen.excludes(name)):
+        if protected or planner.spared.get(bare) or (chosen and _protects(chosen, name, entry)):
             self.keep(name)
             return None
         if planner.referents.get(bare):
@@ -132,3 +132,12 @@ class Deletions:
             last = directory, protected, any(map(self._planner.blockers.get, above))
             self._last_directory = last
         return last[1:]
+
+
+def _protects(chosen: Filter, name: str, entry: Entry) -> bool:
+    if chosen.limits is None or entry.is_dir:
+        return chosen.excludes(name)
+    try:
+        return chosen.excludes(name) or not chosen.limits.admit(entry)
+    except OSError:
+        return True

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from modfs.storage.spill import SpillMap, Spool, batched
 from modfs.toolkit.paths import last_name
-from modfs.transfer.model import Copy, Fail, Link, Skip, Step
+from modfs.transfer.model import TAKEN, Copy, Fail, Link, Skip, Step
 from modfs.transfer.resolve.destinations import stays_a_link
 from modfs.transfer.resolve.overlap import link_objection
 from modfs.transfer.route import Pairing, Route, Transfer, place_of
@@ -19,16 +19,24 @@ def plan_files(transfer: Transfer, settings: Settings) -> Iterator[list[Step]]:
     chosen = settings.filter
     for pairings in batched(transfer.pairings, _BATCH):
         yield [
-            _step_for(transfer.route, pairing, settings)
+            step
             for pairing in pairings
             if chosen is None or not chosen.excludes(last_name(pairing.entry.path))
+            if (step := _step_for(transfer.route, pairing, settings)) is not None
         ]
 
 
-def _step_for(route: Route, pairing: Pairing, settings: Settings) -> Step:
+def _step_for(route: Route, pairing: Pairing, settings: Settings) -> Step | None:
     _, entry, target, _, old = pairing
+    try:
+        if settings.filter and settings.filter.limits and not settings.filter.limits.admit(entry):
+            return None
+    except OSError as doubt:
+        return Fail(entry.path, target.path, doubt)
     if entry.link is not None and settings.links == "skip":
         return Skip(entry.path, target.path, 0, "a symbolic link")
+    if old is not None and settings.no_clobber:
+        return Skip(entry.path, target.path, max(entry.size, 0), TAKEN)
     if route.policy.moves and stays_a_link(settings, entry, target):
         error = old and link_objection(route, entry, old, place_of(route.target, old.path))
         return (

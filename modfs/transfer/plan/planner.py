@@ -11,7 +11,7 @@ from modfs.plugin import Entry, os_error
 from modfs.storage.spill import SpillMap, Spool
 from modfs.toolkit.paths import parent_prefix
 from modfs.transfer.journal.equal import EqualFiles
-from modfs.transfer.model import Base, Copy, Fail, Link, MakeDirectory, Skip, Step
+from modfs.transfer.model import TAKEN, Base, Copy, Fail, Link, MakeDirectory, Skip, Step
 from modfs.transfer.plan.directories import DirectoryAttributes
 from modfs.transfer.plan.index import IMPLIED, TargetIndex
 from modfs.transfer.plan.links import LinkRules
@@ -212,7 +212,9 @@ class Planner:
         compares = self._policy.compares or (self._policy.moves and self._policy.is_veiled)
         planned: list[Step] = []
         for name, entry, old in zip(names, files, olds, strict=True):
-            if entry.link is not None and self._links.keeps:
+            if old is not None and self._policy.no_clobber:
+                self._steps.append(Skip(entry.path, old.path, max(entry.size, 0), TAKEN))
+            elif entry.link is not None and self._links.keeps:
                 planned += self._plan_link(name, entry, old, is_present)
             elif old is None or old.link is not None or old.special:
                 if reason := self._reason_to_fill(name, entry, old, is_present):

@@ -9,13 +9,16 @@ from typing import NamedTuple
 from modfs.plugin import Entry, os_error
 from modfs.storage import crawl
 from modfs.storage.crawl import Crawl, Found, Shortcut
+from modfs.storage.finding import Limits
 from modfs.toolkit.paths import is_temporary, lineage, parent_prefix
 from modfs.transfer.filters import Filter
+from modfs.transfer.lists import Picker
 from modfs.transfer.model import BEHIND_A_LINK, Place
 from modfs.transfer.plan.links import LinkRules
 from modfs.transfer.route import Transfer
 
 LISTINGS_AT_ONCE = 16
+IRREGULAR = "not a regular file"
 
 
 class Passed(NamedTuple):
@@ -59,6 +62,11 @@ class Scan:
         self._links = links
         self._begun: dict[str, bool] = {}
         """For each directory that is being listed, whether it has held anything to copy."""
+        self._picker = None
+        if chosen is not None and chosen.names is not None:
+            shortcut = self._picker = Picker(
+                chosen.names, self._mount, self._root.path, is_source=True
+            )
         self._crawl = Crawl(
             self._mount, threads=LISTINGS_AT_ONCE, deep=True, prunes=bool(chosen), shortcut=shortcut
         )
@@ -75,6 +83,9 @@ class Scan:
             if found is not None:
                 batch += self._listings(found)
                 size += 1 + len(found.entries)
+            while self._picker is not None and self._picker.failures:
+                name, error = self._picker.failures.popleft()
+                batch.append(Listing("", passed=[Passed(name, error=error)]))
             if found is None or size >= crawl.BATCH:
                 yield batch
                 batch, size = [], 0
@@ -94,6 +105,8 @@ class Scan:
         else:
             listing, has_folders = self._sort_out(found, folder)
             is_filled |= bool(listing.files) or has_folders
+        if self._filter is not None and self._filter.limits is not None:
+            listing = self._within(self._filter.limits, listing)
         if not found.is_last:
             self._begun[top] = is_filled
         listings = [listing]
@@ -103,6 +116,18 @@ class Scan:
         if own is not None and found.is_last and not is_filled:
             listings.append(Listing(top[self._cut :], marked=True))
         return listings
+
+    def _within(self, limits: Limits, listing: Listing) -> Listing:
+        files, passed = [], list(listing.passed)
+        for entry in listing.files:
+            try:
+                if limits.admit(entry):
+                    files.append(entry)
+                else:
+                    passed.append(Passed(entry.path[self._cut :]))
+            except OSError as error:
+                passed.append(Passed(entry.path[self._cut :], error=error))
+        return listing._replace(files=files, passed=passed)
 
     def _unlistable(self, path: str, error: Exception, is_first: bool) -> list[Listing]:
         if is_first and path == self._root.path:
@@ -144,7 +169,7 @@ class Scan:
             elif entry.is_dir:
                 folders.append(_Folder(entry, folder.crossed))
             elif entry.special and not is_link:
-                passed.append(Passed(name, "not a regular file"))
+                passed.append(Passed(name, IRREGULAR))
             else:
                 files.append(entry)
         listing = Listing(found.prefix[cut:], None, files, passed)
@@ -179,7 +204,7 @@ class Scan:
             elif entry.is_dir:
                 self._crawl.enter(entry.path, _Folder(entry))
             elif entry.special:
-                passed.append(Passed(name, "not a regular file"))
+                passed.append(Passed(name, IRREGULAR))
             elif not is_temporary(name):
                 files.append(entry._replace(link=None) if entry.link else entry)
         return Listing(directory, own, files, passed, own is not None)

@@ -9,9 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from modfs.host.host import Host
 from modfs.plugin import Entry
+from modfs.storage.crawl import Shortcut
 from modfs.storage.spill import Spool
 from modfs.transfer.control import Pace
 from modfs.transfer.journal.equal import EqualFiles
+from modfs.transfer.lists import Picker
 from modfs.transfer.model import Copy, MakeDirectory, Note, SkipMany, Step
 from modfs.transfer.plan import guards
 from modfs.transfer.plan.deletions import Deletions
@@ -48,6 +50,8 @@ class TreePlan:
         policy = transfer.route.policy
         # Through a mount, only the source's names can show that it lies in the target.
         self._may_skip_folders = policy.compares and not (tells_skips or policy.is_veiled)
+        self._may_skip_folders &= settings.filter is None or settings.filter.is_by_patterns
+        self._names = settings.filter.names if settings.filter else None
         self._unchanged = unchanged = self._unchanged_folders()
         self._unnamed_count = 0
         with contextlib.ExitStack() as stack:
@@ -57,7 +61,11 @@ class TreePlan:
             # The source is listed while the target is.
             self._scan = stack.enter_context(closing(self._new_scan(unchanged)))
             self.survey = stack.enter_context(closing(Survey(transfer)))
-            index = TargetIndex(transfer.target, pace, unchanged.in_target if unchanged else None)
+            shortcut: Shortcut = unchanged.in_target if unchanged else None
+            if self._names is not None:
+                target = transfer.target
+                shortcut = Picker(self._names, target.mount, target.prefix, is_source=False)
+            index = TargetIndex(transfer.target, pace, shortcut)
             self.index = stack.enter_context(closing(index))
             planner = Planner(transfer, index, self._load_root(), self._links, known)
             self.planner = stack.enter_context(closing(planner))
@@ -107,11 +115,13 @@ class TreePlan:
 
     def _load_root(self) -> Entry | None:
         transfer, index, policy = self._transfer, self.index, self._transfer.route.policy
-        if index.is_flat and policy.compares:
+        must_look = policy.compares or policy.no_clobber
+        if index.is_flat and must_look and self._names is None:
             return index.load_whole()
         root = transfer.old
         if index.is_flat:  # A copy replaces whatever is there, but a move must not bury a file.
-            root = Entry(index.prefix, is_dir=True, version=IMPLIED) if policy.moves else None
+            implied = Entry(index.prefix, is_dir=True, version=IMPLIED)
+            root = implied if policy.moves or must_look else None
         for error in index.load([""] if root else []).values():
             raise transfer.target.explain(error)
         return root

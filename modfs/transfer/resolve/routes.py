@@ -27,6 +27,7 @@ class Command(NamedTuple):
     moves: bool = False
     compares: bool = False
     deletes: bool = False
+    checks: str = ""
 
 
 def require_abilities(sources: Sequence[Location], target: Location, command: Command) -> None:
@@ -75,7 +76,11 @@ def resolve(
     clear: set[tuple[Mount, str]] = set()
     pairings = list(pairings)
     for index, pairing in enumerate(pairings):
-        key = pairing.source.mount, pairing.target.mount, _policy(pairing, command, settings, token)
+        key = (
+            pairing.source.mount,
+            pairing.target.mount,
+            policy_for(pairing, command, settings, token),
+        )
         route = routes.get(key) or routes.setdefault(key, Route(*key, serials))
         _refuse_harm(pairing, command, clear)
         if places[index][0] != places[index][1]:
@@ -84,7 +89,7 @@ def resolve(
             trees.append((route, [index]))
             continue
         files.setdefault(route, []).append(index)
-        if route.policy.is_veiled and pairing.old is None:
+        if (route.policy.is_veiled or settings.no_clobber) and pairing.old is None:
             pairings[index] = pairing._replace(old=look(pairing.target))
     return [
         Transfer(route, [pairings[index] for index in indexes], places[indexes[0]])
@@ -107,7 +112,7 @@ def _refuse_harm(pairing: Pairing, command: Command, clear: set[tuple[Mount, str
                     raise os_error(errno.ENOTDIR, f"The file {prefix[:-1]!r} is in the way")
 
 
-def _policy(pairing: Pairing, command: Command, settings: Settings, token: str) -> Policy:
+def policy_for(pairing: Pairing, command: Command, settings: Settings, token: str) -> Policy:
     source, entry, target, named, old = pairing
     ours, theirs = source.mount, target.mount
     follow_link = not entry.is_dir and named and not command.moves
@@ -117,6 +122,9 @@ def _policy(pairing: Pairing, command: Command, settings: Settings, token: str) 
     return Policy(
         token,
         *command,
+        asks_first=settings.backup_dir is not None and not settings.dry_run,
+        no_clobber=settings.no_clobber,
+        is_exclusive=settings.no_clobber and not settings.dry_run and _writes_exclusively(target),
         dry_run=settings.dry_run,
         quick=settings.quick,
         allow_empty=settings.allow_empty,
@@ -136,6 +144,14 @@ def _policy(pairing: Pairing, command: Command, settings: Settings, token: str) 
         keeps_extras=command.moves and is_one_store,
         umask=_umask() if is_from_a_store and "machine_root" in theirs.features else 0,
     )
+
+
+def _writes_exclusively(target: Location) -> bool:
+    features = target.mount.features
+    if "exclusive_write" in features and "unmet_features" in target.mount.native:
+        with naming(target):
+            features -= target.mount.native["unmet_features"](target.path)
+    return "exclusive_write" in features
 
 
 def _is_cached_view(location: Location, is_dir: bool) -> bool:

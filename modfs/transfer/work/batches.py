@@ -11,7 +11,7 @@ from modfs.plugin import Entry, WriteOptions
 from modfs.storage import verify
 from modfs.toolkit.checksums import crc32
 from modfs.transfer.control import Meter
-from modfs.transfer.model import Again, Copy, Done, Result
+from modfs.transfer.model import STILL_OPEN, Again, Copy, Done, Result
 from modfs.transfer.route import Route, blame_target, blaming
 from modfs.transfer.versions import (
     await_tick,
@@ -34,6 +34,8 @@ def suits(route: Route) -> bool:
     policy, source, target = route.policy, route.source, route.target
     if route.is_local or policy.in_store or policy.renames or policy.dry_run or policy.into_pipe:
         return False
+    if policy.is_exclusive:  # A batch's writes take no conditions.
+        return False
     return (
         (source.low_latency or "read_files" in source.native)
         and (target.low_latency or "write_files" in target.native)
@@ -43,9 +45,9 @@ def suits(route: Route) -> bool:
 
 
 def fits(task: object) -> bool:
-    return (
-        type(task) is Copy and not (task.old or task.base) and 0 <= task.source.size <= LARGEST_FILE
-    )
+    if type(task) is not Copy or task.old or task.base or task.reason == STILL_OPEN:
+        return False
+    return 0 <= task.source.size <= LARGEST_FILE
 
 
 def copy_together(route: Route, copies: Sequence[Copy], meter: Meter) -> list[Result]:
@@ -85,6 +87,7 @@ def suits_the_store(route: Route) -> bool:
     policy, is_one = route.policy, route.source.authority == route.target.authority
     is_plain = not (policy.renames or policy.dry_run or policy.follow_link or policy.umask)
     is_plain &= policy.labels is None
+    is_plain &= not policy.is_exclusive
     return policy.in_store and is_plain and is_one and "copy_files" in route.target.native
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 
-from modfs.errors import SourceChangedError, UnsupportedOperationError
+from modfs.errors import SourceChangedError, UnsupportedOperationError, marks
 from modfs.host.mount import Mount
 from modfs.plugin import DeclinedError, Entry, Origin, WriteOptions
 from modfs.storage import labels, verify
@@ -29,6 +29,8 @@ DIFFERENT = "content differs"
 def compare(route: Route, copy: Copy, meter: Meter) -> Done | str:
     """Give the skip or the update of an equal file, or the reason to copy."""
     assert copy.old is not None
+    if route.policy.checks:
+        return _check(route, copy.source, copy.old, meter)
     try:
         return _Pair(route, copy.source, copy.old, meter).judge(copy.is_equal)
     except SourceChangedError:
@@ -36,6 +38,19 @@ def compare(route: Route, copy: Copy, meter: Meter) -> Done | str:
     except (FileNotFoundError, PermissionError):
         # If the fault is the source's, the copy will meet it too.
         return "content cannot be compared"
+
+
+def _check(route: Route, source: Entry, old: Entry, meter: Meter) -> Done | str:
+    try:
+        if route.policy.checks == "bytes":
+            is_equal = same_bytes(route, source, old, meter)
+        else:
+            is_equal = _Pair(route, source, old, meter).have_one_content()
+    except OSError as error:
+        with verify.opened(route.source, source.path) as reader:  # Raises if the fault is there.
+            is_intact = reader.entry.version == source.version and not marks(error).passing
+        raise blame_target(error) if is_intact else error from None
+    return Done("skip", max(source.size, 0)) if is_equal else DIFFERENT
 
 
 def have_one_content(route: Route, source: Entry, old: Entry, meter: Meter) -> bool:

@@ -34,6 +34,7 @@ def write_options(route: Route, copy: Copy, source: Entry, crc: int | None = Non
     policy = route.policy
     return WriteOptions(
         source.size if source.size >= 0 else None,
+        exclusive=policy.is_exclusive,
         attributes=labels.laid_over(attributes_of(source, policy.umask), policy.labels),
         crc32=crc,
         follow_link=policy.follow_link,

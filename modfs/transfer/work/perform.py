@@ -58,10 +58,14 @@ def _copy(route: Route, copy: Copy, meter: Meter) -> Done | TooLarge:
             if policy.moves:
                 raise os_error(errno.EEXIST, retiring.MAYBE_ONE_FILE)
             return verdict
+        if policy.asks_first:
+            return Done("differs", reason=verdict)
         copy = copy._replace(reason=verdict, old=None)
     if policy.dry_run:
         action = "update" if copy.reason == files.AMENDED else "copy"
         return Done(action, max(source.size, 0), copy.reason)
+    if copy.reason == model.STILL_OPEN:
+        return streams.copy_prefix(route, copy, meter)
     if done := _without_sending(route, copy, meter):
         return done
     for _ in range(files.ATTEMPTS):

@@ -13,7 +13,7 @@ from modfs.plugin import Entry, Reader, WriteOptions
 from modfs.storage import verify
 from modfs.toolkit.checksums import crc32
 from modfs.transfer.control import Meter
-from modfs.transfer.model import Begun, Copy, Done
+from modfs.transfer.model import STILL_OPEN, Begun, Copy, Done
 from modfs.transfer.route import Route, blame_source, blame_target, blaming
 from modfs.transfer.versions import is_steady, version_read
 from modfs.transfer.work.files import (
@@ -132,7 +132,8 @@ def copy_prefix(route: Route, copy: Copy, meter: Meter) -> Done:
     Any other file that keeps changing may be a checkpoint that is half rewritten.
     """
     listed = copy.source
-    has_grown = 0 <= listed.size < stat_again(route, listed).size
+    # A writer that is known to hold the file may be resting.
+    has_grown = 0 <= listed.size < stat_again(route, listed).size + (copy.reason == STILL_OPEN)
     if not (has_grown and route.source.can("read_live")) or route.policy.into_pipe:
         raise SourceChangedError
     step = meter.pace.step(verify.chunk_size(route.source))

@@ -1,0 +1,1 @@
+"""Keeping what a run replaces or deletes, and taking the run back."""

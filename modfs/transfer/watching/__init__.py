@@ -1,0 +1,1 @@
+"""Mirroring a local folder for as long as it changes."""
