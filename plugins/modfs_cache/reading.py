@@ -185,9 +185,10 @@ class CachedFile:
 
 
 def _read_sealed(copy: Copy, offset: int, view: memoryview) -> bool:
-    with contextlib.suppress(OSError):
+    try:
         return (copy.was_sealed or copy.is_sealed) and copy.read_into(offset, view)
-    return False
+    except OSError:
+        return False
 
 
 def _overlay(view: memoryview, offset: int, data: memoryview, start: int) -> None:

@@ -32,7 +32,7 @@ def parse_arguments():
         parser.error(f"no row starts with {', '.join(unknown)}")
     arguments.rows = [row for row in ROWS if row.key.startswith(tuple(arguments.rows) or "")]
     needed = {name for row in arguments.rows for name in (row.peer, SERVERS.get(row.store))}
-    programs = needed - {None, "obstore", "fsspec"}
+    programs = needed - {None, "obstore", "fsspec", "open"}
     if missing := sorted(name for name in programs if not shutil.which(name)):
         parser.error(f"put {', '.join(missing)} on PATH, as docs/performance.md describes")
     return arguments
@@ -40,7 +40,7 @@ def parse_arguments():
 
 def compile_modfs():
     """pip compiles what it installs, the peers' code too, but not a checkout."""
-    for package in ("modfs", "modfs_file", "modfs_s3", "modfs_sftp", "modfs_azure"):
+    for package in ("modfs", "modfs_file", "modfs_s3", "modfs_sftp", "modfs_azure", "modfs_cache"):
         compileall.compile_dir(Path(importlib.util.find_spec(package).origin).parent, quiet=1)
 
 

@@ -10,6 +10,7 @@ import zlib
 THREADS = 16
 MEBIBYTE = 2**20
 RANGE = 64 * 2**10
+PROCESSES = 6
 
 
 def small_name(index):
@@ -41,6 +42,10 @@ def sampled(data):
     return sum(memoryview(data)[::4096])
 
 
+def _counted_read(path):
+    return library.counted_read(path)
+
+
 class Library:
     """The jobs. A subclass makes the calls that its library's documents suggest."""
 
@@ -65,6 +70,20 @@ class Library:
                 file.write(data)
         return count * len(data)
 
+    def repeated_reads(self, path, count):
+        return sum(self.stream_read(path, 0) for _ in range(count))
+
+    def shared_read(self, path, count):
+        import multiprocessing
+
+        with multiprocessing.get_context("fork").Pool(PROCESSES) as pool:
+            totals, downloaded = zip(*pool.map(_counted_read, [path] * PROCESSES, 1), strict=True)
+        assert sum(downloaded) in (0, count), f"The cache downloaded {sum(downloaded)} bytes"
+        return sum(totals)
+
+    def counted_read(self, path):
+        return self.stream_read(path, 0), 0
+
     def local_read(self, path, count):
         return sum(len(self.read(path)) for _ in range(count))
 
@@ -80,6 +99,15 @@ class Modfs(Library):
 
     def writer(self, path):
         return self.fs.open(path, "wb")
+
+    def batch_reads(self, path, count):
+        uris = (f"{path}/{small_name(index)}" for index in range(count))
+        return sum(zlib.crc32(data) for _, data in self.fs.read_many(uris))
+
+    def counted_read(self, path):
+        calls = self.fs.record_calls()
+        total = self.stream_read(path, 0)
+        return total, sum(it.bytes for it in calls.totals() if it.scheme == "s3")
 
     def random_reads(self, path, count):
         with self.fs.open_random(path) as file:
@@ -108,6 +136,22 @@ class Obstore(Library):
     def writer(self, path):
         return self.obstore.open_writer(self.store, path)
 
+    def batch_reads(self, path, count):
+        import asyncio
+
+        async def work(indexes):
+            total = 0
+            for index in indexes:
+                reply = await self.store.get_async(f"{path}/{small_name(index)}")
+                total += zlib.crc32(await reply.bytes_async())
+            return total
+
+        async def together():
+            indexes = iter(range(count))
+            return sum(await asyncio.gather(*(work(indexes) for _ in range(4 * THREADS))))
+
+        return asyncio.run(together())
+
     def random_reads(self, path, count):
         offsets = random_offsets(count, self.store.head(path)["size"])
         return in_threads(lambda at: self.store.get_range(path, start=at, length=RANGE), offsets)
@@ -127,7 +171,15 @@ class Fsspec(Library):
         return sum(self.fs.info(path)["size"] for _ in range(count))
 
 
+class Builtin(Library):
+    def __init__(self, uri):
+        self.path = uri
+
+    def reader(self, path):
+        return open(path, "rb")
+
+
 if __name__ == "__main__":
     name, job, uri, count = sys.argv[1:]
-    library = {"modfs": Modfs, "obstore": Obstore, "fsspec": Fsspec}[name](uri)
+    library = {"modfs": Modfs, "obstore": Obstore, "fsspec": Fsspec, "open": Builtin}[name](uri)
     os.write(1, f"{getattr(library, job)(library.path, int(count))}\n".encode())

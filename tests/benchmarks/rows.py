@@ -68,6 +68,13 @@ ROWS = [
     library("whole-read", "512 MiB by read_bytes", LARGE, workloads.whole_read, 1.05, 608),
     library("ranges", "5,000 reads of 64 KiB, 16 threads", LARGE, workloads.random_reads, 1.0),
     library("small-reads", "5,000 files of 4 KiB, 16 threads", SMALL, workloads.small_reads, 1.0),
+    library("batch-reads", "5,000 files of 4 KiB, read_many", SMALL, workloads.batch_reads, 0.7),
+    library(
+        "cache-cold", "512 MiB in six processes, cold cache", LARGE, workloads.shared_read, 1.0
+    ),
+    Row(
+        "cache-warm", "40 x 512 MiB, warm cache", "https", LARGE, workloads.warm_reads, "open", 1.3
+    ),
     library("list", "Listing 5,000 keys", SMALL, workloads.listing, 1.15),
     Row("disk-first", "50,000 x 512 B disk to disk", "disk", MANY, up, "rsync", 1.1),
     Row("disk-same", "50,000 x 512 B on disk, unchanged", "disk", MANY, unchanged, "rsync", 1.5),

@@ -112,16 +112,37 @@ def unchanged(bench, store, source, tool):
 
 
 def _library_job(bench, store, name, tool, job, count, expected):
-    uri = store.spelled(name, tool)
+    return _job_on(bench, store, store.spelled(name, tool), tool, job, count, expected)
+
+
+def _job_on(bench, store, uri, tool, job, count, expected):
     sample = bench.measure([sys.executable, library_jobs.__file__, tool, job, uri, count], store)
     assert int(bench.output.read_text()) == expected, f"{tool} gave a wrong result in {job}"
     return sample
 
 
-def small_reads(bench, store, source, tool):
+def small_reads(bench, store, source, tool, job="small_reads"):
     sums = [zlib.crc32(file.read_bytes()) for file in source.glob("*/*")]
     name = bench.stored(source, store)
-    return _library_job(bench, store, name, tool, "small_reads", len(sums), sum(sums))
+    return _library_job(bench, store, name, tool, job, len(sums), sum(sums))
+
+
+def batch_reads(bench, store, source, tool):
+    return small_reads(bench, store, source, tool, "batch_reads")
+
+
+def warm_reads(bench, store, source, tool):
+    uri, count = store.spelled(bench.stored(source, store), "modfs"), 40
+    bench.measure([MODFS, "cache", "fill", uri], store)
+    uri = f"cache+{uri}" if tool == "modfs" else source
+    return _job_on(bench, store, uri, tool, "repeated_reads", count, count * _samples(source))
+
+
+def shared_read(bench, store, source, tool):
+    uri = "cache+" * (tool == "modfs") + store.spelled(bench.stored(source, store), tool)
+    bench.measure([MODFS, "cache", "clear"], store)
+    size, expected = source.stat().st_size, library_jobs.PROCESSES * _samples(source)
+    return _job_on(bench, store, uri, tool, "shared_read", size, expected)
 
 
 def random_reads(bench, store, source, tool):

@@ -1,5 +1,6 @@
 """Run each program of docs/recipes.md, and compare what it prints with what the page shows."""
 
+import importlib.util
 import os
 import re
 import subprocess
@@ -30,12 +31,21 @@ def two_accounts(minio, moto, tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("title", RECIPES)
-def test_a_recipe_prints_what_the_page_shows(title, two_accounts, tmp_path):
+def runs():
+    """PyTorch is too large to be a dependency of the tests, so it is used where it is found."""
+    for title, text in RECIPES.items():
+        if "import torch" not in text:
+            yield title, []
+        elif importlib.util.find_spec("torch"):
+            yield from ((title, [start]) for start in ("fork", "spawn"))
+
+
+@pytest.mark.parametrize(("title", "arguments"), [*runs()], ids=str)
+def test_a_recipe_prints_what_the_page_shows(title, arguments, two_accounts, tmp_path):
     (_, program), (_, output) = re.findall(r"```(python|text)\n(.*?)```", RECIPES[title], re.DOTALL)
     (tmp_path / "recipe.py").write_text(program)
     result = subprocess.run(
-        [sys.executable, "recipe.py"],
+        [sys.executable, "recipe.py", *arguments],
         cwd=tmp_path,
         env=two_accounts,
         capture_output=True,

@@ -1,4 +1,4 @@
-"""The examples of docs/library.md run, in order, as one program."""
+"""The examples of each page run, in order, as one program."""
 
 import re
 import subprocess
@@ -6,11 +6,15 @@ import sys
 from os import environ
 from pathlib import Path
 
-MANUAL = Path(__file__).parents[2] / "docs/library.md"
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_examples_run(minio, tmp_path):
-    examples = re.findall(r"^```python\n(.*?)^```", MANUAL.read_text(), re.DOTALL | re.MULTILINE)
+@pytest.mark.parametrize("page", ["library.md", "training.md"])
+def test_the_examples_run(page, minio, tmp_path):
+    manual = (DOCS / page).read_text()
+    examples = re.findall(r"^```python\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)
     assert examples
     program = "\n".join(examples).replace("://bucket", f"://{minio.new_bucket()}")
     run = subprocess.run(
