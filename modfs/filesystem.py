@@ -380,8 +380,7 @@ class ModularFileSystem:
         """Give the sorted URIs that match `*`, `?`, `[]` and `**`."""
         from modfs.storage import glob
 
-        entries = glob.matching_entries(self.host, uris.as_text(pattern))
-        return list(dict.fromkeys(entry.path for entry in entries))
+        return glob.matching_uris(self.host, uris.as_text(pattern))
 
     def find(
         self,

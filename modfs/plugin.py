@@ -381,6 +381,12 @@ class Backend:
     def __init__(self, authority: str) -> None:
         self.authority = authority
 
+    @classmethod
+    def options_from_elsewhere(cls, options: Mapping[str, Any]) -> Mapping[str, tuple[Any, str]]:
+        """For `modfs plugins`: the value and origin of each option that the plugin finds by itself,
+        such as in a vendor's variables, when it is given `options`. Connect to nothing."""
+        return {}
+
 
 class Operation(NamedTuple):
     """What the host knows of an operation, besides its description in `Operations`."""

@@ -36,6 +36,7 @@ COMMANDS = (
     "presign",
     "cache",
     "plugins",
+    "config",
     "completion",
 )
 COMPLETION_VARIABLE = "_MODFS_COMPLETE"

@@ -8,16 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from modfs.cli.parsing import URI, size, together
+from modfs.cli.parsing import URI, offset, together
 
 if TYPE_CHECKING:
     from datetime import datetime
 
 LIMITS = ("larger", "smaller", "older", "newer")
-
-
-def _bound(text: str) -> int:
-    return 0 if text.strip() == "0" else size(text)
 
 
 def _time(text: str) -> datetime:
@@ -32,8 +28,8 @@ def _time(text: str) -> datetime:
 
 
 limit_options = together(
-    click.option("--larger", type=_bound, metavar="SIZE", help="Only files over SIZE, such as 1G."),
-    click.option("--smaller", type=_bound, metavar="SIZE", help="Only files under SIZE."),
+    click.option("--larger", type=offset, metavar="SIZE", help="Only files over SIZE, such as 1G."),
+    click.option("--smaller", type=offset, metavar="SIZE", help="Only files under SIZE."),
     click.option(
         "--older",
         type=_time,

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from modfs.cli.overrides import override_options
+
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
@@ -31,13 +33,15 @@ def _show_help(context: click.Context, _option: click.Parameter, given: bool) ->
 
 
 class Command(click.Command):
-    """Takes `--debug` and `--stats`, so that they work before and after the command's name."""
+    """Takes the common options, so that they work before and after the command's name."""
 
     def __init__(self, *args: Any, examples: str, **settings: Any) -> None:
         super().__init__(*args, **settings)
         self.add_help_option = False
         self.examples = examples
         self.context_settings.update(max_content_width=100)
+        self._own_count = len(self.params)
+        self.params += override_options()
         short_help = [] if any("-h" in param.opts for param in self.params) else ["-h"]
         for names, callback, text in (
             (["--stats"], _enable_stats, "Show the calls made to each store, at the end."),
@@ -62,6 +66,16 @@ class Command(click.Command):
             error.ctx = error.ctx or ctx
             raise
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        own, common = self.params[: self._own_count], self.params[self._own_count :]
+        for title, params in (("Options", own), ("Options of every command", common)):
+            options = (param for param in params if isinstance(param, click.Option))
+            if rows := list(filter(None, (it.get_help_record(ctx) for it in options))):
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+        if isinstance(self, click.Group):
+            self.format_commands(ctx, formatter)
+
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Examples"):
             for example in self.examples.strip().splitlines():
@@ -78,6 +92,8 @@ class URIType(click.types.StringParamType):
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
         if not value:
             self.fail("it is empty. Is a shell variable unset?", param, ctx)
+        if ctx is not None and isinstance(param, click.Argument):
+            ctx.obj.overrides.uris.append(value)
         return value
 
     def shell_complete(
@@ -95,6 +111,11 @@ def size(text: str) -> int:
         return parse_size(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def offset(text: str) -> int:
+    """As `size`, but it may be 0."""
+    return 0 if text.strip() == "0" else size(text)
 
 
 def rate(text: str) -> int:

@@ -46,7 +46,7 @@ class Meter:
             if sized or progress.bytes_done
             else (progress.files_done, progress.files_total, file_rate)
         )
-        known = not progress.scanning and 0 < total >= done
+        known = not progress.scanning and 0 < total >= done and (sized or not progress.bytes_done)
         of_bytes = f"/{human_size(progress.bytes_total)}{more}" if sized else ""
         return Status(
             fraction=done / total if known else None,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from modfs.cli.output import Output, OutputError
+from modfs.cli.overrides import Overrides
 
 if TYPE_CHECKING:
     from modfs.filesystem import ModularFileSystem
@@ -22,6 +23,7 @@ class Session:
         self.output = Output()
         self.failed = False
         self.wants_stats = False
+        self.overrides = Overrides()
         self.done_so_far = ""
         """What to tell the user after Ctrl-C."""
         self._debug = False
@@ -51,7 +53,9 @@ class Session:
         from modfs.cli.silence import announcing_silence
         from modfs.filesystem import ModularFileSystem
 
-        fs = ModularFileSystem()
+        fs = ModularFileSystem(self.overrides.tables)
+        if self.overrides:
+            fs = ModularFileSystem(self.overrides.with_flags(fs.host))
         self._cleanup.enter_context(announcing_silence(fs.host, self.say))
         if self.wants_stats:
             self._calls = fs.record_calls()

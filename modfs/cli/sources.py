@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from modfs.errors import UnsupportedOperationError
 from modfs.redaction import redact
@@ -13,6 +13,8 @@ from modfs.redaction import redact
 if TYPE_CHECKING:
     from modfs.filesystem import ModularFileSystem
     from modfs.plugin import Entry
+
+_T = TypeVar("_T")
 
 
 class NoMatchError(FileNotFoundError):
@@ -29,7 +31,11 @@ def is_pattern(fs: ModularFileSystem, source: str) -> bool:
 def matching_entries(fs: ModularFileSystem, pattern: str) -> list[Entry]:
     from modfs.storage import glob
 
-    if found := glob.matching_entries(fs.host, pattern):
+    return _some(glob.matching_entries(fs.host, pattern), pattern)
+
+
+def _some(found: list[_T], pattern: str) -> list[_T]:
+    if found:
         return found
     cure = brace_hint(pattern) or "Check the spelling"
     raise NoMatchError(errno.ENOENT, f"Nothing matches this pattern. {cure}", pattern)
@@ -42,7 +48,7 @@ def brace_hint(pattern: str) -> str | None:
 
 
 def matches(fs: ModularFileSystem, pattern: str) -> list[str]:
-    return list(dict.fromkeys(entry.path for entry in matching_entries(fs, pattern)))
+    return _some(fs.glob(pattern), pattern)
 
 
 def expand(fs: ModularFileSystem, source: str) -> list[str]:

@@ -42,7 +42,7 @@ class OptionInfo(NamedTuple):
     default: Any
     value: Any
     source: str
-    """`default`, the config argument, a variable's name or a file's path."""
+    """`default`, the config argument, a variable's name, a file's path or the plugin's words."""
     secret: bool
 
 
@@ -86,12 +86,17 @@ def describe_scheme(host: Host, scheme: str) -> SchemeInfo:
     in_force = {**resolved.options, **resolved.host, "plugin": host.plugin_of(scheme)}
     in_force["layer_options"] = resolved.layer_options
 
+    elsewhere = backend_class.options_from_elsewhere(resolved.options)
+
     def option_info(option: options.Option) -> OptionInfo:
         required = option.default is options.REQUIRED
         default = None if required else options.masked(option, option.default)
         setting = settings.get(option.name.lower())
         value = options.masked(option, in_force[option.name]) if setting else default
         source = setting.source if setting else "default"
+        if setting is None and option.name in elsewhere:
+            found, source = elsewhere[option.name]
+            value = options.masked(option, found)
         return OptionInfo(
             option.name, option.expects, required, default, value, source, option.secret
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from modfs.host import threads
 from modfs.host import uri as uris
@@ -19,6 +19,15 @@ _ROOT = re.compile(rf"{uris.SCHEME.pattern}://[^/]*")
 
 def matching_entries(host: Host, pattern: str) -> list[Entry]:
     """Give the matches sorted by URI, as users see them."""
+    return sorted(_scan(host, pattern), key=lambda entry: (entry.path, entry.is_dir))
+
+
+def matching_uris(host: Host, pattern: str) -> list[str]:
+    """As `matching_entries`, in a fraction of the memory."""
+    return sorted({entry.path for entry in _scan(host, pattern)})
+
+
+def _scan(host: Host, pattern: str) -> Iterable[Entry]:
     root = _ROOT.match(pattern)
     magic = _MAGIC.search(pattern, root.end() if root else 0)
     if magic is None:
@@ -29,14 +38,12 @@ def matching_entries(host: Host, pattern: str) -> list[Entry]:
     rest = pattern[cut:]
     if uris.is_quoted(pattern):
         rest = re.sub(r"(%[0-9A-Fa-f]{2})+", _unquoted_literal, rest)
-    found = [
+    found = (
         walk.for_user(base, entry)
         for entry in _matches(base, rest.removesuffix("/").split("/"))
         if entry.is_dir or not rest.endswith("/")
-    ]
-    if not cut:
-        found = [entry._replace(path=_without_dot(entry.path)) for entry in found]
-    return sorted(found, key=lambda entry: (entry.path, entry.is_dir))
+    )
+    return found if cut else (entry._replace(path=_without_dot(entry.path)) for entry in found)
 
 
 def _unquoted_literal(quoted: re.Match[str]) -> str:
@@ -61,9 +68,13 @@ def _matches(base: Location, segments: Sequence[str]) -> Iterator[Entry]:
         def search(
             directory: Location, way: str = way, rest: Sequence[str] = segments
         ) -> list[Entry]:
-            return _search(directory.child(way), rest)
+            return list(_search(directory.child(way), rest))
 
-        levels = threads.map_ordered(search, directories, base.mount.overlap)
+        levels: Iterable[Iterable[Entry]] = (
+            _search(it.child(way), segments) for it in directories[:1]
+        )
+        if len(directories) > 1:
+            levels = threads.map_ordered(search, directories, base.mount.overlap)
         found = (entry for level in levels for entry in level)
         if last:
             yield from found
@@ -72,31 +83,27 @@ def _matches(base: Location, segments: Sequence[str]) -> Iterator[Entry]:
         segments = segments[1:]
 
 
-def _search(directory: Location, segments: Sequence[str]) -> list[Entry]:
+def _search(directory: Location, segments: Sequence[str]) -> Iterator[Entry]:
     """Give the matches of the first segment, or of all of them if the first is `**`."""
     first, prefix = segments[0], directory.prefix
     magic = _MAGIC.search(first)
     if magic is None:
-        entry = walk.look(directory.child(first))
-        return [entry] if entry else []
+        yield from filter(None, [walk.look(directory.child(first))])
+        return
     try:
         if first == "**":
-            return [
-                entry
-                for entry in walk.descendants(directory)
-                if _path_matches(entry.path[len(prefix) :].removesuffix("/").split("/"), segments)
-            ]
-        return [
-            entry
-            for entry in walk.children(directory, first[: magic.start()])
-            if fnmatch.fnmatchcase(entry.path[len(prefix) :].removesuffix("/"), first)
-        ]
+            for entry in walk.descendants(directory):
+                if _path_matches(entry.path[len(prefix) :].removesuffix("/").split("/"), segments):
+                    yield entry
+        else:
+            for entry in walk.children(directory, first[: magic.start()]):
+                if fnmatch.fnmatchcase(entry.path[len(prefix) :].removesuffix("/"), first):
+                    yield entry
     except OSError as error:
         # A missing store is an error, and so is a directory that vanishes deeper down.
         absent = error.errno in walk.ABSENT and error.filename == directory.shown
-        if absent and _store_exists(directory):
-            return []
-        raise
+        if not (absent and _store_exists(directory)):
+            raise
 
 
 def _store_exists(location: Location) -> bool:

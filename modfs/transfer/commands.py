@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from modfs.errors import TransferError, os_error
@@ -21,6 +21,8 @@ from modfs.transfer.resolve.routes import Command, require_abilities, share_a_st
 from modfs.transfer.route import Pairing, Policy, Route, naming, place_of
 from modfs.transfer.run import Run, StepFilter
 from modfs.transfer.settings import Settings, as_list, settings_from
+
+_SOURCES_IN_A_HEADING = 20
 
 
 def new_run(
@@ -53,27 +55,28 @@ def copy(
     moves: bool,
 ) -> Report:
     settings, command = settings_from(host, options), Command(moves=moves)
-    located = [host.at(settings.at).locate(uri) for uri in as_list(sources)]
-    target = host.locate(dst)
+    uris, locate, target = as_list(sources), host.at(settings.at).locate, host.locate(dst)
     if moves and settings.backup_dir is not None:
-        raise ValueError(
-            "A move takes no backup_dir, since undoing it would remove the only copies"
-        )
-    run = new_run(host, settings, command, "cp", located, [target])
+        raise ValueError("A move takes no backup_dir: undoing it would remove the only copies")
+    first = [locate(uri) for uri in uris[:_SOURCES_IN_A_HEADING]]
+    run = new_run(host, settings, command, "cp", first, [target])
 
-    def pair_up() -> list[Pairing]:
-        require_abilities(located, target, command)
+    def pair_up() -> Iterator[list[Pairing]]:
         if settings.filter is not None and settings.filter.names is not None:
-            if len(located) != 1:
+            if len(uris) != 1:
                 raise ListError("A list of names needs one source, which they are relative to")
-            return [destinations.pair_for_sync(located[0], target)]
-        found = destinations.find_sources(
-            located, target, settings, run.pace, recursive=recursive, moves=moves
-        )
-        for source, error in found:
-            if isinstance(error, OSError):
-                run.ledger.fail(source.shown, error, source.shown, None)
-        return destinations.pair_up(found, target)
+            require_abilities(first, target, command)
+            yield [destinations.pair_for_sync(first[0], target)]
+            return
+        for located in destinations.in_shares(uris, locate, target):
+            require_abilities(located, target, command)
+            found = destinations.find_sources(
+                located, target, settings, run.pace, recursive=recursive, moves=moves
+            )
+            for source, error in found:
+                if isinstance(error, OSError):
+                    run.ledger.fail(source.shown, error, source.shown, None)
+            yield destinations.pair_up(found, target)
 
     return run.carry_out(pair_up)
 
@@ -97,9 +100,9 @@ def mirror(
     run = new_run(host, settings, command, "sync", [source], [target])
     run.step_filters[:0] = step_filters
 
-    def pair_up() -> list[Pairing]:
+    def pair_up() -> Iterator[list[Pairing]]:
         require_abilities([source], target, command)
-        return [destinations.pair_for_sync(source, target)]
+        yield [destinations.pair_for_sync(source, target)]
 
     try:
         return run.carry_out(pair_up)
@@ -120,7 +123,7 @@ def rename(host: Host, src: URI, dst: URI) -> None:
         return None
     require_abilities([source], target, command)
     try:
-        Run(host, Settings(), command).carry_out(lambda: [pairing])
+        Run(host, Settings(), command).carry_out(lambda: [[pairing]])
     except TransferError as error:
         report = error.report
         if not report.failures:

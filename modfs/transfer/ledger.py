@@ -56,6 +56,8 @@ class Ledger:
         """Unless it `is_observed`, only failures are worth an event."""
         self.report = Report()
         self.scanning = True
+        self.is_open_ended = False
+        """Whether more bytes may come than were expected, as from a stream."""
         self.meters: list[Meter] = []
         """Of all that is under way."""
         self._pace = pace
@@ -70,7 +72,9 @@ class Ledger:
 
     def progress(self) -> Progress:
         under_way = sum(meter.moved for meter in list(self.meters))
-        moved = min(self._bytes_done + under_way, self._bytes_total)
+        moved = self._bytes_done + under_way
+        if not self.is_open_ended:
+            moved = min(moved, self._bytes_total)
         self._bytes_shown = max(self._bytes_shown, moved, self._bytes_done)
         report = self.report
         return Progress(

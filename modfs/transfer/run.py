@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple, Protocol
 
@@ -61,9 +61,14 @@ class Run:
         self.closing = contextlib.ExitStack()
         """Unwound at the end, on the run's thread."""
 
-    def carry_out(self, pair_up: Callable[[], Sequence[Pairing]]) -> Report:
-        """`pair_up` says what goes where. It may wait for stores, so it is part of the run."""
-        return self.perform(lambda: self._copy(pair_up()))
+    def carry_out(self, pair_up: Callable[[], Iterable[Sequence[Pairing]]]) -> Report:
+        """`pair_up` says what goes where, in shares. It may wait for stores, as part of the run."""
+
+        def copy_all() -> None:
+            for pairings in pair_up():
+                self._copy(pairings)
+
+        return self.perform(copy_all)
 
     def perform(self, body: Callable[[], object]) -> Report:
         """For a command with a plan of its own: `body` calls `admit`, and then `staging`."""
@@ -113,7 +118,7 @@ class Run:
         settings = self.settings
         if not settings.dry_run and (settings.executor or any(it.entry.is_dir for it in pairings)):
             self.runs.register()
-        transfers = resolve(pairings, self.command, settings, self.runs.token)
+        transfers = resolve(pairings, self.command, settings, self.runs.token, self._dispatches)
         self.admit(transfers)
         for transfer in transfers:
             self._transfer(transfer, is_last=transfer is transfers[-1])

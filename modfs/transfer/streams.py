@@ -96,7 +96,7 @@ def read_stream(host: Host, src: URI, target: BinaryIO, options: Mapping[str, An
 
 
 def _begin(relay: Relay, size: int) -> Meter:
-    relay.ledger.scanning = False
+    relay.ledger.scanning, relay.ledger.is_open_ended = False, True
     relay.ledger.expect(1, size)
     relay.ledger.meters.append(meter := Meter(relay.pace))
     return meter

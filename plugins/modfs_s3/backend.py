@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from modfs.plugin import Attributes, Backend, ConfigError, PartLimits, Secret, marks
 from modfs_s3.addressing import check_bucket, is_ordinary, store_identity
@@ -15,7 +16,7 @@ from modfs_s3.history import History
 from modfs_s3.links import Links
 from modfs_s3.metadata import as_stored
 from modfs_s3.reading import Reading
-from modfs_s3.settings import Settings, keys_from, resolve
+from modfs_s3.settings import Settings, found_in_aws_settings, keys_from, resolve
 from modfs_s3.uploads import Uploads
 from modfs_s3.writing import MAX_REQUEST_BYTES, Writing
 
@@ -39,6 +40,10 @@ class S3Backend(Reading, Writing, Uploads, Deleting, History, Links, Buckets, Ba
     }
     max_concurrency = None
     part_limits = PartLimits(min_size=_MIN_PART_SIZE, max_size=MAX_REQUEST_BYTES)
+
+    @classmethod
+    def options_from_elsewhere(cls, options: Mapping[str, Any]) -> Mapping[str, tuple[Any, str]]:
+        return found_in_aws_settings(options.get("profile"))
 
     def __init__(
         self,

@@ -33,6 +33,14 @@ _BOTOCORE_ONLY_KEYS = (
     "use_dualstack_endpoint",
     "use_fips_endpoint",
 )
+_PROFILE = ("AWS_DEFAULT_PROFILE", "AWS_PROFILE")
+_VARIABLES = {
+    "endpoint_url": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
+    "region": ("AWS_REGION", "AWS_DEFAULT_REGION"),
+    "profile": _PROFILE,
+    "ca_bundle": ("AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
+    "addressing_style": (),
+}
 
 
 class Keys(NamedTuple):
@@ -88,6 +96,21 @@ def resolve(given: Settings) -> Settings:
     if settings.addressing_style not in (None, "auto", "path", "virtual"):
         raise ConfigError("The S3 addressing_style must be auto, path or virtual")
     return settings
+
+
+def found_in_aws_settings(profile: str | None) -> dict[str, tuple[str, str]]:
+    """Give the options that AWS's variables and files fill in, each with its origin."""
+    try:
+        settings = resolve(Settings(profile=profile))
+    except ConfigError:  # The first call will say why.
+        return {}
+    values = {**settings._asdict(), "profile": next(filter(None, map(_variable, _PROFILE)), None)}
+    found = {}
+    for name, variables in _VARIABLES.items():
+        if value := values[name]:
+            origins = (it for it in variables if (_variable(it) or "").startswith(value))
+            found[name] = value, next(origins, "AWS's config file")
+    return found
 
 
 def keys_from(access_key: str | None, secret_key: str | None, token: str | None) -> Keys | None:

@@ -315,3 +315,15 @@ def test_an_interrupt_while_a_stream_is_awaited_publishes_nothing(world):
     with pytest.raises(KeyboardInterrupt) as caught:
         transfer.copy_stream(world.fs.host, Interrupted(b"half"), folder / "f")
     assert (caught.value.report.copied, folder.files()) == (0, {"f": b"old"})
+
+
+def test_very_many_sources_go_in_shares_and_a_clash_is_still_refused_first(world, monkeypatch):
+    monkeypatch.setattr("modfs.transfer.resolve.destinations._SHARE", 3)
+    files = {str(number): b"%d" % number for number in range(10)}
+    source, target = world.tree("disk", {**files, "d/9": b"clash"}), world.tree("disk")
+    sources = [source / name for name in files]
+    with pytest.raises(modfs.TransferError, match="would both go to"):
+        world.move([*sources, source / "d/9"], f"{target}/")
+    assert not target.exists()
+    assert world.move(sources, f"{target}/").copied == 10
+    assert (source.files(), target.files()) == ({"d/9": b"clash"}, files)

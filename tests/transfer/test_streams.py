@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from modfs import transfer
-from tests.transfer.world import start_modfs
+from tests.transfer.world import MIB, start_modfs
 
 
 def from_a_stream(world, target, **options):
@@ -42,3 +42,10 @@ def test_the_command_line_does_so_with_standard_input(world, flags, status, left
     process = start_modfs("cp", "-", target / "f", *flags, stdin=subprocess.PIPE)
     process.communicate("")
     assert (process.returncode, target.files()) == (status, {"f": left})
+
+
+def test_a_stream_of_unknown_length_counts_its_bytes_as_they_go(world, monkeypatch):
+    monkeypatch.setattr("modfs.transfer.relay._PROGRESS_SECONDS", 0)
+    seen, source = [], io.BytesIO(bytes(3 * MIB))
+    transfer.copy_stream(world.fs.host, source, world.tree("disk") / "f", progress=seen.append)
+    assert [it.bytes_done for it in seen[:2]] == [MIB, 2 * MIB]

@@ -23,16 +23,18 @@ class Setting(NamedTuple):
 
 class Configuration:
     def __init__(self, explicit: ConfigTables | None) -> None:
-        self.explicit = _checked_tables({} if explicit is None else explicit, ARGUMENT)
+        self._source: str = getattr(explicit, "source", ARGUMENT)
+        self.explicit = _checked_tables({} if explicit is None else explicit, self._source)
         self._file: tuple[str, dict[str, dict[str, Any]]] | None = None
 
     def settings(self, scheme: str, other_schemes: Iterable[str] = ()) -> dict[str, Setting]:
         """Give a scheme's settings, unchecked. Names that differ only in case are one."""
         path, tables = self._read_file()
+        given = self.explicit.get(scheme, {})
         ranked = [
             *((name, Setting(value, path)) for name, value in tables.get(scheme, {}).items()),
             *_from_environment(scheme, {*self.schemes(), *other_schemes}),
-            *((name, Setting(v, ARGUMENT)) for name, v in self.explicit.get(scheme, {}).items()),
+            *((name, Setting(value, self._source)) for name, value in given.items()),
         ]
         return dict({name.lower(): (name, setting) for name, setting in ranked}.values())
 
@@ -84,9 +86,9 @@ def _parse_file(path: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text + "\n")
     except tomllib.TOMLDecodeError as error:
-        last_line = f"line {len(text.splitlines())}"
-        problem = str(error).replace("end of document", last_line)
-        raise ConfigError(f"{path} is not valid TOML: {problem}") from None
+        from modfs.host.loading.syntax import explain
+
+        raise ConfigError(f"{path} is not valid TOML: {explain(text, str(error))}") from None
 
 
 def _checked_tables(tables: ConfigTables, source: str) -> dict[str, dict[str, Any]]:

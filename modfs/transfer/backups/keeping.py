@@ -42,11 +42,13 @@ class Backup:
         self._directories: SpillMap[bool] = SpillMap()
         """The URIs of those that were there, or are recorded as new."""
         self._counts = Counter(added=0, replaced=0, deleted=0)
-        self._has_many_trees = False
+        self._is_admitted = self._has_many_trees = False
 
     def admit(self, transfers: Sequence[Transfer]) -> None:
         backups = self._backups
-        self._run.closing.push(self._close)
+        if not self._is_admitted:
+            self._run.closing.push(self._close)
+        self._is_admitted = True
         self._has_many_trees = len(transfers) > 1
         with naming(backups):
             for operation in ("write", "list_dir"):

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import errno
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from modfs.host.location import Location
 from modfs.host.threads import map_ordered
 from modfs.plugin import Entry, os_error
-from modfs.toolkit.paths import folded, last_name
+from modfs.storage.spill import SpillMap
+from modfs.toolkit.paths import folded, last_name, parent_prefix
 from modfs.transfer.control import Pace, RefusalError
+from modfs.transfer.options import URI
 from modfs.transfer.route import Pairing, naming, place_of
 from modfs.transfer.settings import Settings
 
+_SHARE = 2500
 _INTO_ITSELF = "A directory cannot move into itself"
 
 
@@ -47,6 +51,32 @@ def stays_a_link(settings: Settings, entry: Entry, target: Location) -> bool:
     return (
         entry.link is not None and settings.links == "keep" and "make_link" in target.mount.native
     )
+
+
+def in_shares(
+    uris: Sequence[URI], locate: Callable[[URI], Location], target: Location
+) -> Iterator[list[Location]]:
+    """Give very many sources a share at a time, if no share can get in the way of another."""
+    count = max(len(uris) // _SHARE, 1)
+    if count > 1 and not _are_independent(map(locate, uris), target):
+        count = 1
+    for index in range(count):
+        share = uris[index * len(uris) // count : (index + 1) * len(uris) // count]
+        yield [locate(uri) for uri in share]
+
+
+def _are_independent(sources: Iterable[Location], target: Location) -> bool:
+    with contextlib.closing(SpillMap[bool]()) as names, naming(target):
+        inside = place_of(target.mount, target.prefix)
+        is_inside = functools.lru_cache(64)(lambda *it: inside.holds(place_of(*it)))
+        for source in sources:
+            name = folded(last_name(source.path))
+            if name in ("", ".", "..") or names.get(name) or not source.mount.can("list_dir"):
+                return False
+            if is_inside(source.mount, parent_prefix(source.path)):
+                return False
+            names.put(name, True)
+    return True
 
 
 def find_sources(

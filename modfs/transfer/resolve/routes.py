@@ -7,7 +7,7 @@ import errno
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from modfs.errors import UnsupportedOperationError, os_error
@@ -65,12 +65,17 @@ def share_a_store(source: Location, target: Location, *, across: bool) -> bool:
 
 
 def resolve(
-    pairings: Sequence[Pairing], command: Command, settings: Settings, token: str
+    pairings: Sequence[Pairing],
+    command: Command,
+    settings: Settings,
+    token: str,
+    known: Collection[Route] = (),
 ) -> list[Transfer]:
-    """Give the single files first, by route, and then each tree."""
+    """Give the single files first, by route, and then each tree. `known` are the run's routes."""
     places = overlap.refuse_known_overlaps(pairings, command.moves)
     refuse_overlap_below(pairings, command.moves or command.deletes)
-    serials, routes = itertools.count(1), dict[tuple[Mount, Mount, Policy], Route]()
+    serials = next((route.serials for route in known), itertools.count(1))
+    routes = {(route.source, route.target, route.policy): route for route in known}
     files: dict[Route, list[int]] = {}
     trees: list[tuple[Route, list[int]]] = []
     clear: set[tuple[Mount, str]] = set()
