@@ -10,6 +10,7 @@ from __future__ import annotations
 import errno
 import io
 import operator
+import shutil
 import sys
 from typing import Any
 
@@ -17,6 +18,7 @@ from modfs.errors import os_error
 from modfs.files.codecs import Codec, Decompressor
 from modfs.files.reading import RawReader
 from modfs.files.writable import Stacked, WritableFile
+from modfs.host.derived.publishing import new_spool
 from modfs.host.location import Location
 
 _INPUT_PIECE = 128 * 2**10
@@ -24,8 +26,11 @@ _OUTPUT_PIECE = 2**20
 
 
 class CompressedFile(Stacked):
-    def __init__(self, file: WritableFile, codec: Codec) -> None:
+    def __init__(self, file: WritableFile, codec: Codec, holds_back: bool = False) -> None:
+        """With `holds_back`, `file` gets only whole members."""
         super().__init__(file)
+        self._spool = new_spool() if holds_back else None
+        self._sink = self._spool or file
         self.mode = file.mode
         self._codec = codec
         self._compressor = codec.compressor()
@@ -42,15 +47,27 @@ class CompressedFile(Stacked):
 
     def _take(self, data: memoryview) -> None:
         for start in range(0, len(data), _OUTPUT_PIECE):
-            self._file.write(self._compressor.compress(data[start : start + _OUTPUT_PIECE]))
+            self._sink.write(self._compressor.compress(data[start : start + _OUTPUT_PIECE]))
         self._position += len(data)
 
     def _end_member(self) -> None:
-        self._file.write(self._compressor.flush())
+        self._sink.write(self._compressor.flush())
+        if self._spool is not None:
+            self._spool.seek(0)
+            shutil.copyfileobj(self._spool, self._file, _OUTPUT_PIECE)
+            self._spool.seek(0)
+            self._spool.truncate()
         self._compressor = self._codec.compressor()
 
     def _drain(self) -> None:
-        self._guarded(self._end_member)
+        try:
+            self._guarded(self._end_member)
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        if self._spool is not None:
+            self._spool.close()
 
 
 class DecompressingReader(io.RawIOBase):

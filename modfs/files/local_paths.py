@@ -9,7 +9,7 @@ import pathlib
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from modfs.errors import os_error
 from modfs.files import revising
@@ -17,6 +17,8 @@ from modfs.host import forks, threads
 from modfs.host import uri as uris
 from modfs.host.host import Host
 from modfs.host.location import Location
+from modfs.host.mount import Mount
+from modfs.plugin import Wrapper
 from modfs.storage import caching, walk
 from modfs.toolkit.caching import Cache, Lease
 
@@ -43,7 +45,7 @@ def _fetch_somewhere(host: Host, location: Location, ending: contextlib.ExitStac
     cached, cache = caching.through_cache(host, location)
     lease = None
     with contextlib.suppress(OSError):
-        lease = cache.lease() if cache else None
+        lease = cache.lease() if cache and not _may_decrypt(location.mount) else None
     if lease is not None:
         ending.callback(lease.close)
         try:
@@ -55,6 +57,13 @@ def _fetch_somewhere(host: Host, location: Location, ending: contextlib.ExitStac
     folder = tempfile.mkdtemp(prefix="modfs-")
     ending.callback(shutil.rmtree, folder, ignore_errors=True)
     return _fetch(host, location, None, None, folder)
+
+
+def _may_decrypt(mount: Mount) -> bool:
+    """What such a wrapper gives must not outlast the block, unless the URI asks for the cache."""
+    if mount.base is None or isinstance(mount.backend, Cache):
+        return False
+    return cast(Wrapper, mount.backend).keeps == {"names"} or _may_decrypt(mount.base)
 
 
 def _fetch(

@@ -99,7 +99,9 @@ class Mode(NamedTuple):
         if codec := self._codec(location):
             from modfs.files.compressed import CompressedFile
 
-            # Half a member at its end would spoil the whole file.
+            # An append in place could leave half a member, which would spoil the whole file.
+            if options.append and "conditional_write" not in location.mount.features:
+                return CompressedFile(start(location, options), codec, holds_back=True)
             return CompressedFile(start(location, staged_append(location, options)), codec)
         if not self.seeks:
             return start(location, options)

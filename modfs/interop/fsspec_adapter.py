@@ -17,7 +17,7 @@ from fsspec.core import get_compression
 from fsspec.utils import isfilelike
 
 from modfs import transfer
-from modfs.errors import ConfigError, os_error
+from modfs.errors import ConfigError, UnsupportedOperationError, os_error
 from modfs.filesystem import ModularFileSystem
 from modfs.host import threads
 from modfs.interop.fsspec_files import Deferred, Reader, TextWriter, Writer
@@ -86,11 +86,13 @@ class ModfsFileSystem(Queries):
             file = compress(file, mode="r") if compress else file
         else:
             deferred = self._intrans if autocommit is None else not autocommit
-            beneath = self._open_to_write(uri_of(name), binary_mode, deferred)
-            file = Writer(self, name, beneath, compress)
+            if compress and "+" in mode:
+                raise UnsupportedOperationError("A compressed file is read or written, not both")
+            file = self._open_to_write(uri_of(name), binary_mode, deferred)
+            file = file if "+" in mode else Writer(self, name, file, compress)
         if "b" in mode:
             return file
-        wrapper = TextWriter if isinstance(file, Writer) else io.TextIOWrapper
+        wrapper = io.TextIOWrapper if binary_mode == "rb" else TextWriter
         return wrapper(file, encoding or "utf-8", errors, newline)
 
     def _open(self, path: Any, mode: str = "rb", **options: Any) -> Any:
@@ -101,7 +103,7 @@ class ModfsFileSystem(Queries):
 
     def _open_to_write(self, uri: str, mode: str, deferred: bool) -> Any:
         # fsspec promises this error at the open, and a store only gives it at the close.
-        if mode == "xb" and self._modfs.exists(uri):
+        if "x" in mode and self._modfs.exists(uri):
             raise self._error(errno.EEXIST, uri)
         if not deferred:
             return self._modfs.open(uri, mode)

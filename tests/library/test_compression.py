@@ -12,6 +12,7 @@ import lz4.frame
 import pytest
 
 import modfs
+from modfs_file import FileBackend
 from tests.support.schemes import only
 
 if sys.version_info >= (3, 14):
@@ -135,3 +136,18 @@ def test_nothing_is_compressed_unasked_and_wrong_arguments_touch_nothing(place):
     with pytest.raises(modfs.UnsupportedOperationError):
         place.fs.open(place / "a.gz", "w+", compression="gzip")
     assert place.files() == {"a.gz": b"plain", "gz": b"plain"}
+
+
+class AppendsOnlyInPlace(FileBackend):
+    """As SFTP does."""
+
+    features = FileBackend.features - {"conditional_write"}
+
+
+def test_a_store_that_appends_only_in_place_gets_whole_members(tmp_path):
+    fs, path = modfs.ModularFileSystem({"file": {"plugin": AppendsOnlyInPlace}}), tmp_path / "a.gz"
+    for end in ("close", "abort", "close"):
+        file = fs.open(path, "ab", compression="gzip")
+        file.write(DATA * 3)
+        getattr(file, end)()
+    assert gzip.decompress(path.read_bytes()) == DATA * 6

@@ -13,6 +13,7 @@ import pytest
 
 import modfs
 from modfs import aio
+from modfs.plugin import Wrapper
 from tests.support.fault_proxy import ALWAYS, FaultProxy
 from tests.support.schemes import only
 
@@ -50,6 +51,26 @@ def test_a_file_or_directory_is_read_under_its_own_name(place):
 def test_what_is_absent_raises(place, mode, name):
     with pytest.raises(FileNotFoundError, match="absent"), place.fs.local_path(place / name, mode):
         pass
+
+
+class Inverted(Wrapper):
+    api = (1, 1)
+    keeps = frozenset({"names"})
+
+    def size_of(self, stored):
+        return stored.size
+
+    def read(self, path, offset, length):
+        return bytes(255 - byte for byte in self.base.read(path, offset, length))
+
+
+@only("mem")
+def test_what_a_wrapper_decrypts_does_not_stay_on_the_disk(place, tmp_path):
+    fs = modfs.ModularFileSystem({"cache": {"dir": tmp_path}})
+    fs.register("inverted", Inverted)
+    with fs.local_path("inverted+" + place.put("a", b"\x9e")) as path:
+        assert path.read_bytes() == b"a"
+    assert (path.exists(), files_in(tmp_path)) == (False, {})
 
 
 @only("moto")

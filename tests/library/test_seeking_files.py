@@ -130,3 +130,17 @@ def test_hdf5_and_netcdf_are_written_and_revised(place):
         data["v"][1] = 20
     with place.fs.open(place / "a.nc", "rb") as file, h5netcdf.File(file, "r") as data:
         assert data["v"][:].tolist() == [1, 20, 3]
+
+
+@only("mem")
+def test_the_fsspec_adapter_revises_files_too(place):
+    import fsspec
+
+    name, adapter = place.put("a", b"old").replace("://", "/"), fsspec.filesystem("modfs")
+    with adapter.open(name, "r+b") as file:
+        file.write(file.read().upper())
+    with adapter.transaction:
+        with adapter.open(name, "r+") as file:
+            file.write("n")
+        assert place.files() == {"a": b"oldOLD"}
+    assert place.files() == {"a": b"nldOLD"}
