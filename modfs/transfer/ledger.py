@@ -11,7 +11,7 @@ from typing import TypeVar
 from modfs.errors import marks
 from modfs.plugin import TransferEvent
 from modfs.storage.remove import IN_USE
-from modfs.storage.spill import Spool
+from modfs.storage.spill import Spool, batched
 from modfs.transfer.control import Meter, Pace
 from modfs.transfer.journal.equal import EqualFiles, Equality
 from modfs.transfer.model import (
@@ -90,6 +90,12 @@ class Ledger:
     def expect(self, files: int, size: int) -> None:
         self._files_total += files
         self._bytes_total += size
+
+    def handed_back(self) -> Iterator[list[Copy]]:
+        """Take the `differing`. They stay in the totals until they are about to be expected anew."""
+        for copies in batched(self.differing.drain(), 500):
+            self.expect(-len(copies), -sum(max(it.source.size, 0) for it in copies))
+            yield copies
 
     def count(self, done: Done, expected_size: int) -> None:
         """Count a file that was expected."""
@@ -234,7 +240,6 @@ class Ledger:
     def _record_copy(self, copy: Copy, done: Done) -> None:
         source, action = copy.source, done.action
         if action == "differs":
-            self.expect(-1, -max(source.size, 0))
             self.differing.append(copy._replace(old=None, reason=done.reason))
             return
         self.count(done, source.size)

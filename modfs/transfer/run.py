@@ -9,7 +9,6 @@ from typing import NamedTuple, Protocol
 
 from modfs.host.host import Host
 from modfs.plugin import DeclinedError
-from modfs.storage.spill import batched
 from modfs.transfer.execute import Scheduler
 from modfs.transfer.finish import Round, TreeFinish, retire_files
 from modfs.transfer.journal.database import Journal
@@ -95,7 +94,7 @@ class Run:
                 steps = step_filter.apply(transfer, steps)
             scheduler.execute(steps)
             if ledger.differing:
-                execute(batched(ledger.differing.drain(), 500))
+                execute(ledger.handed_back())
 
         ledger.open(transfer, known)
         with closing(ledger):

@@ -141,7 +141,8 @@ def _method_problems(candidate: type, name: str) -> Iterator[str]:
 
 def _misspelt_operations(candidate: type, defined: Set[str]) -> Iterator[str]:
     for name in dir(candidate):
-        if name[0] == "_" or name in OPERATIONS or not inspect.isroutine(getattr(candidate, name)):
+        is_known = name[0] == "_" or name in OPERATIONS or name in vars(Backend)
+        if is_known or not inspect.isroutine(getattr(candidate, name)):
             continue
         if meant := _closest(name, set(_known_to(candidate)) - defined):
             yield (
