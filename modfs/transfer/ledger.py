@@ -92,7 +92,7 @@ class Ledger:
         self._bytes_total += size
 
     def handed_back(self) -> Iterator[list[Copy]]:
-        """Take the `differing`. They stay in the totals until they are about to be expected anew."""
+        """Take the `differing`. They stay in the totals until just before they come anew."""
         for copies in batched(self.differing.drain(), 500):
             self.expect(-len(copies), -sum(max(it.source.size, 0) for it in copies))
             yield copies

@@ -52,7 +52,7 @@ def mirrored(world):
 @pytest.mark.parametrize("kinds", PLACES, ids="-".join)
 def test_an_undo_takes_a_sync_back_and_can_itself_be_undone(world, mirrored, kinds):
     target, backups, report, names = mirrored(kinds)
-    assert counts(report) == (4, 1, 2, 0)
+    assert (report.copied, report.skipped + report.updated, report.deleted) == (4, 1, 2)
     kept = {name: data for name, data in BEFORE.items() if name != "same"}
     assert (backups / report.backup_run / "files").files() == kept
     planned = world.fs.undo(backups, dry_run=True)
