@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from modfs.errors import SourceChangedError
@@ -13,8 +13,8 @@ from modfs.host.derived.native import Native
 from modfs.host.derived.outcomes import Sent
 from modfs.host.derived.publishing import Publishing, new_spool
 from modfs.host.derived.reading import STREAM_CHUNK, Reading
-from modfs.plugin import Entry, Upload, WriteOptions
-from modfs.toolkit import checksums, staging
+from modfs.plugin import Entry, Reader, Upload, WriteOptions
+from modfs.toolkit import checking, checksums, staging
 
 KEPT_FOR_A_NEW_START = 8 * 2**20
 _T = TypeVar("_T")
@@ -90,10 +90,31 @@ class Draft(staging.Draft):
         try:
             if (reader.entry.version, reader.entry.size) != (base.version, base.size):
                 raise SourceChangedError("The file was replaced while it was being written")
-            for offset in range(start, base.size, STREAM_CHUNK):
-                write(memoryview(self._reading.read_at(reader, offset, STREAM_CHUNK)))
+            self._pass_on(reader, start, write)
         finally:
             self._reading.close_reader(reader)
+
+    def _pass_on(self, reader: Reader, start: int, write: Callable[[memoryview], None]) -> None:
+        """Raise at the end if the bytes were damaged: they would be stored under a new checksum."""
+
+        def read() -> Iterator[bytes]:
+            for offset in range(start, reader.entry.size, STREAM_CHUNK):
+                yield self._reading.read_at(reader, offset, STREAM_CHUNK)
+
+        check = None if start else checking.best_check(reader.entry, self._reading.part_sizes)
+        first = second = 0
+        for data in read():
+            write(memoryview(data))
+            first = checksums.crc32(data, first)
+            if check is not None:
+                check.update(data)
+        if not reader.entry.checksums or (check is not None and checking.conclude(check, read)):
+            return
+        # A file's checksum says nothing of its tail alone, so two reads must agree.
+        for data in read():
+            second = checksums.crc32(data, second)
+        if first != second:
+            raise checking.DamagedError
 
 
 class SpooledDraft(Draft):

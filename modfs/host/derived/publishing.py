@@ -23,7 +23,7 @@ from modfs.plugin import (
     temporary_name,
     temporary_owner,
 )
-from modfs.toolkit import retry
+from modfs.toolkit import checksums, retry
 from modfs.toolkit.paths import parent_prefix
 from modfs.toolkit.staging import new_write_id, pour
 
@@ -46,8 +46,6 @@ def _is_at_hand(source: BinaryIO) -> bool:
 
 
 def _digest(source: BinaryIO, start: int, algorithm: str) -> str | None:
-    from modfs.toolkit import checksums
-
     is_known = algorithm in checksums.ALGORITHMS and not algorithm.endswith("-parts")
     if not is_known or source.closed or not _is_at_hand(source):
         return None
@@ -235,8 +233,9 @@ class Publishing:
     def complete_upload(self, upload: Upload, parts: Sequence[Part]) -> Entry | None:
         size = sum(part.size for part in parts)
         options = upload.options._replace(size=size)
-        if options.crc32 is None:
-            options = options._replace(crc32=_combined_crc32(parts))
+        crcs = [(part.crc32, part.size) for part in parts if part.crc32 is not None]
+        if options.crc32 is None and len(crcs) == len(parts):
+            options = options._replace(crc32=checksums.combine_crcs(crcs))
         upload, sent = upload._replace(options=options), Sent(size, options.crc32)
         write_id = options.write_id or temporary_owner(temporary_name(upload.id))
         if self.outcomes.can_look_first and write_id:
@@ -253,14 +252,3 @@ class Publishing:
     def abort_upload(self, upload: Upload) -> None:
         self._table["abort_upload"](upload)
         self.directories.drop_parents(upload.path)
-
-
-def _combined_crc32(parts: Sequence[Part]) -> int | None:
-    from zlib_ng import zlib_ng
-
-    crc32 = 0
-    for part in parts:
-        if part.crc32 is None:
-            return None
-        crc32 = zlib_ng.crc32_combine(crc32, part.crc32, part.size)
-    return crc32

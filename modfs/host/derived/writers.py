@@ -17,10 +17,13 @@ from modfs.host.derived.publishing import Publishing, new_spool
 from modfs.host.derived.reading import Reading
 from modfs.plugin import Entry, Upload, WriteOptions
 from modfs.toolkit import retry
+from modfs.toolkit.checking import DamagedError
 from modfs.toolkit.staging import COPY_CHUNK, StagedWriter, Writer, aborting, write_whole
 
 APPEND_ATTEMPTS = 100
 """How often an append starts over because another writer came first."""
+DAMAGED_READS = 4
+"""How often the old bytes may arrive damaged before an append fails."""
 
 
 class Writing:
@@ -175,7 +178,7 @@ class AppendingWriter:
     def _publish(self, durable: bool) -> None:
         if self._is_current:
             return
-        size = self._new.tell()
+        size, reads_left = self._new.tell(), DAMAGED_READS
         for attempt in range(APPEND_ATTEMPTS):
             base = self._base()
             try:
@@ -192,6 +195,9 @@ class AppendingWriter:
                         "The file seems to hold the bytes: check before appending them again",
                     ) from error
                 retry.pause(min(attempt, 4) - 2)
+            except DamagedError:
+                if not (reads_left := reads_left - 1):
+                    raise
         else:
             raise SourceChangedError("Other writers kept changing the file: nothing was appended")
         if self._options.if_version is not None:

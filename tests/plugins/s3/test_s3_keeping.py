@@ -122,6 +122,22 @@ def test_an_append_on_minio_asks_for_tags_only_if_there_are_any(fs, root, proxy,
     assert minio.client.get_object_tagging(Bucket=bucket, Key="tagged")["TagSet"]
 
 
+@direct_only
+@pytest.mark.parametrize("old", [b"old bytes", LARGE], ids=["whole", "tail"])
+def test_an_append_never_stores_old_bytes_that_arrived_damaged(fs, root, proxy, minio, bucket, old):
+    fs.write_bytes(f"{root}/a", old)
+    proxy.inject("flip_download")
+    append(fs, f"{root}/a")
+    assert proxy.faults() == ["flip_download"]
+    assert minio.get(bucket, "a") == old + b"more"
+
+    proxy.inject("flip_download", times=ALWAYS)
+    with pytest.raises(OSError, match="do not match"):
+        append(fs, f"{root}/a")
+    assert minio.get(bucket, "a") == old + b"more"
+    assert minio.unfinished_uploads(bucket, "a") == []
+
+
 def test_a_marker_keeps_its_mode(backend):
     put(backend, "private/", b"", attributes=Attributes(mode=0o700))
     assert backend.stat("private/").attributes.mode == 0o700
