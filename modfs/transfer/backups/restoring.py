@@ -86,6 +86,7 @@ class _Undo:
         self._route = transfer.route
         self._place = transfer.places[1]
         self._folder, self._root = transfer.source, transfer.target
+        self._link_at = functools.lru_cache(1024)(self._is_link)
         self._modes: dict[str, int] = {}
         """What directories must have at the end, by path."""
         self._removed: SpillMap[bool] = SpillMap()
@@ -224,13 +225,9 @@ class _Undo:
         own = Entry(self._folder.prefix, is_dir=True, attributes=Attributes(mode=old.mode))
         return [MakeDirectory(own, path)]
 
-    @functools.cached_property
-    def _link_at(self) -> Callable[[str], bool]:
-        def is_link(path: str) -> bool:
-            now = None if self._is_removed(path) else walk.look(self._root.at(path))
-            return now is not None and now.link is not None
-
-        return functools.lru_cache(1024)(is_link)
+    def _is_link(self, path: str) -> bool:
+        now = None if self._is_removed(path) else walk.look(self._root.at(path))
+        return now is not None and now.link is not None
 
     def _refuse_links_above(self, directory: str) -> None:
         """A write through a link would land outside the tree."""

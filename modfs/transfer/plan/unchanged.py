@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -47,6 +48,7 @@ class UnchangedFolders:
         self, transfer: Transfer, known: EqualFiles, chosen: Filter | None, pace: Pace
     ) -> None:
         self._transfer = transfer
+        self._compare_once, self._root_lock = functools.cache(self._compare), threading.Lock()
         self._known = known
         self._facts = transfer.root.path, transfer.target.prefix, chosen
         self._comparer = _Comparer(transfer.route, *self._facts, pace)
@@ -76,17 +78,17 @@ class UnchangedFolders:
     def in_source(self, prefix: str) -> Sequence[Entry] | None:
         """Give what a directory holds besides its unchanged files, or None if it must be listed."""
         directory = prefix[len(self._transfer.root.path) :]
-        return self._compare(directory) if directory else self._root
+        return self._compare(directory) if directory else self._root()
 
     def in_target(self, prefix: str) -> Sequence[Entry] | None:
         # Both sides must be told alike, and the target's root is asked for before the source's.
-        if prefix == self._transfer.target.prefix and self._root is None:
+        if prefix == self._transfer.target.prefix and self._root() is None:
             return None
         return self._in_target.pop(prefix, None)
 
-    @functools.cached_property
     def _root(self) -> Sequence[Entry] | None:
-        return self._compare("")
+        with self._root_lock:  # Both sides ask, and its files must be counted once.
+            return self._compare_once("")
 
     def _compare(self, directory: str) -> Sequence[Entry] | None:
         if directory in self._scouted:
