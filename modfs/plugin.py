@@ -497,6 +497,13 @@ class FilesystemOps(Protocol):
         """Say whether names that differ in case or Unicode form are one name below `prefix`."""
 
     @_operation(since=(1, 1), sees_content=False)
+    def hides_below_files(self, prefix: str) -> bool:
+        """Say whether listings at `prefix` leave out `a/b` for as long as there is a file `a`.
+
+        The host then copies no tree in a way that would hide a file.
+        """
+
+    @_operation(since=(1, 1), sees_content=False)
     def is_cached_view(self, prefix: str) -> bool:
         """Say whether `prefix` is another store's, seen through caches, as a mounted bucket is.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -126,6 +127,12 @@ class S3Backend(Reading, Writing, Uploads, Deleting, History, Links, Buckets, Ba
         if traits.is_rclone or traits.is_seaweedfs:
             unmet |= {"sorted_pages", "verified_write"}
         return unmet | {"atomic_write"} if traits.is_rclone else unmet
+
+    def hides_below_files(self, prefix: str) -> bool:
+        if self._bucket.traits.server is None and not self._bucket.on_aws:
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                self.list_page(prefix, False, None, 1)  # Any reply names the server.
+        return self._bucket.traits.is_minio
 
     def accept_metadata(self, attributes: Attributes) -> Attributes:
         return as_stored(attributes)

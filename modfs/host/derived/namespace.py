@@ -121,6 +121,10 @@ class Namespace:
         return bool(self._native.optional("folds_names")(prefix))
 
     @slot(derivable=True)
+    def hides_below_files(self, prefix: str) -> bool:
+        return bool(self._native.optional("hides_below_files")(prefix))
+
+    @slot(derivable=True)
     def is_cached_view(self, prefix: str) -> bool:
         return bool(self._native.optional("is_cached_view")(prefix))
 

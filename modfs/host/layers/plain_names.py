@@ -11,7 +11,7 @@ from modfs.plugin import OPERATIONS, Backend, Table, Wrapper
 from modfs.toolkit.paths import is_plain, parent_prefix
 
 _MESSAGE = "A name in this store cannot be empty, '.' or '..'"
-_TOUCH_NO_FILE = {"locate", "folds_names", "is_cached_view"}
+_TOUCH_NO_FILE = {"locate", "folds_names", "hides_below_files", "is_cached_view"}
 _PATHS_IN: dict[str, Callable[[Any], Iterable[str]]] = {
     "path": lambda path: (path,),
     "target": lambda path: (path,),

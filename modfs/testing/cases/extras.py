@@ -139,6 +139,14 @@ def trying_out_a_server_leaves_nothing(box: Sandbox) -> None:
     box.expect_tree({"file": OLD})
 
 
+@cases.case("native:hides_below_files")
+def asking_what_is_hidden_changes_nothing(box: Sandbox) -> None:
+    box.given({"file": OLD}, shared=True)
+    answer = box.mount.native["hides_below_files"](box.path() + "/")
+    expect(isinstance(answer, bool), f"hides_below_files gives {answer!r}")
+    box.expect_tree({"file": OLD})
+
+
 @cases.case("native:is_cached_view")
 def asking_about_caches_changes_nothing(box: Sandbox) -> None:
     box.given({"file": OLD}, shared=True)

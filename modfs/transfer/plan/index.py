@@ -42,6 +42,10 @@ class TargetIndex:
         for collection in (self._crawl, self._spellings, self.entries, self.temporaries):
             collection.close()
 
+    def hides_below_files(self) -> bool:
+        with naming(self._target):
+            return self.is_flat and self._mount.filesystem.hides_below_files(self.prefix)
+
     def key(self, name: str) -> str:
         """Give the spelling under which the target holds a name. Only it knows how it folds."""
         if not self.may_fold:

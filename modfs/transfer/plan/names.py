@@ -14,7 +14,9 @@ class Names:
     def __init__(self, index: TargetIndex, *, is_from_flat: bool) -> None:
         self._index = index
         self._claims: SpillMap[tuple[str, ...]] = SpillMap()
-        self.may_clash = index.may_fold or (is_from_flat and not index.is_flat)
+        self.may_clash = index.may_fold or (
+            is_from_flat and (not index.is_flat or index.hides_below_files())
+        )
         self.can_ask = False
         """Whether the names that were claimed so far have been written."""
 

@@ -24,6 +24,7 @@ from modfs.transfer.plan.renames import Renames
 from modfs.transfer.plan.scan import Scan
 from modfs.transfer.plan.survey import Survey
 from modfs.transfer.plan.unchanged import UnchangedFolders
+from modfs.transfer.resolve.destinations import refuse_files_above
 from modfs.transfer.route import Transfer
 from modfs.transfer.settings import Settings
 from modfs.transfer.versions import SECOND_NS, lacks_attributes
@@ -117,14 +118,22 @@ class TreePlan:
         transfer, index, policy = self._transfer, self.index, self._transfer.route.policy
         must_look = policy.compares or policy.no_clobber
         if index.is_flat and must_look and self._names is None:
-            return index.load_whole()
+            if (root := index.load_whole()) is None:
+                self._refuse_hidden_root()
+            return root
         root = transfer.old
-        if index.is_flat:  # A copy replaces whatever is there, but a move must not bury a file.
+        if index.is_flat:  # A copy replaces whatever is there, but nothing may bury a file.
+            self._refuse_hidden_root()
             implied = Entry(index.prefix, is_dir=True, version=IMPLIED)
-            root = implied if policy.moves or must_look else None
+            root = implied if policy.moves or must_look or index.hides_below_files() else None
         for error in index.load([""] if root else []).values():
             raise transfer.target.explain(error)
         return root
+
+    def _refuse_hidden_root(self) -> None:
+        """A move's was refused already, on any store."""
+        if not self._transfer.route.policy.moves and self.index.hides_below_files():
+            refuse_files_above(self._transfer.target, self.index.prefix, set())
 
     def _planned(self) -> Iterator[list[Step]]:
         for listings in self._scan:

@@ -8,10 +8,11 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from modfs.host.location import Location
+from modfs.host.mount import Mount
 from modfs.host.threads import map_ordered
 from modfs.plugin import Entry, os_error
 from modfs.storage.spill import SpillMap
-from modfs.toolkit.paths import folded, last_name, parent_prefix
+from modfs.toolkit.paths import folded, last_name, lineage, parent_prefix
 from modfs.transfer.control import Pace, RefusalError
 from modfs.transfer.options import URI
 from modfs.transfer.route import Pairing, naming, place_of
@@ -45,6 +46,16 @@ def root_of(target: Location) -> Entry | None:
     if target.mount.is_flat:
         return None
     return look(target._replace(path=target.prefix))
+
+
+def refuse_files_above(target: Location, path: str, clear: set[tuple[Mount, str]]) -> None:
+    """Raise if a flat store has a file where `path` needs a directory. `clear` were looked at."""
+    for prefix in lineage(path):
+        if (target.mount, prefix) not in clear and prefix[-2:] not in ("/", "//"):
+            clear.add((target.mount, prefix))
+            with naming(target), contextlib.suppress(FileNotFoundError, PermissionError):
+                if not target.mount.native["stat"](prefix[:-1]).is_dir:
+                    raise os_error(errno.ENOTDIR, f"The file {prefix[:-1]!r} is in the way")
 
 
 def stays_a_link(settings: Settings, entry: Entry, target: Location) -> bool:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import itertools
 import os
 import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from modfs.errors import UnsupportedOperationError, os_error
+from modfs.errors import UnsupportedOperationError
 from modfs.host.location import Location
 from modfs.host.mount import Mount
 from modfs.storage import labels
 from modfs.storage.remove import refuse_machine_root
-from modfs.toolkit.paths import lineage, parent_prefix
+from modfs.toolkit.paths import parent_prefix
 from modfs.transfer.resolve import overlap
-from modfs.transfer.resolve.destinations import look
+from modfs.transfer.resolve.destinations import look, refuse_files_above
 from modfs.transfer.resolve.wrapped import refuse_overlap_below
 from modfs.transfer.route import Pairing, Policy, Route, Transfer, naming, place_of
 from modfs.transfer.settings import Settings
@@ -106,15 +105,9 @@ def _refuse_harm(pairing: Pairing, command: Command, clear: set[tuple[Mount, str
     source, entry, target = pairing[:3]
     if entry.is_dir and (command.moves or command.deletes):
         refuse_machine_root(source if command.moves else target)
-    if not (command.moves and target.mount.is_flat):
-        return
     # Some stores hide all that lies below an object, where a move would put the only copies.
-    for prefix in lineage(target.prefix if entry.is_dir else target.path):
-        if (target.mount, prefix) not in clear and prefix[-2:] not in ("/", "//"):
-            clear.add((target.mount, prefix))
-            with naming(target), contextlib.suppress(FileNotFoundError, PermissionError):
-                if not target.mount.native["stat"](prefix[:-1]).is_dir:
-                    raise os_error(errno.ENOTDIR, f"The file {prefix[:-1]!r} is in the way")
+    if command.moves and target.mount.is_flat:
+        refuse_files_above(target, target.prefix if entry.is_dir else target.path, clear)
 
 
 def policy_for(pairing: Pairing, command: Command, settings: Settings, token: str) -> Policy:
