@@ -498,7 +498,7 @@ class FilesystemOps(Protocol):
 
     @_operation(since=(1, 1), sees_content=False)
     def hides_below_files(self, prefix: str) -> bool:
-        """Say whether listings at `prefix` leave out `a/b` for as long as there is a file `a`.
+        """Say whether a store with no real directories cannot list both a file `a` and `a/b`.
 
         The host then copies no tree in a way that would hide a file.
         """

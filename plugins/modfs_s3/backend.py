@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -129,10 +128,10 @@ class S3Backend(Reading, Writing, Uploads, Deleting, History, Links, Buckets, Ba
         return unmet | {"atomic_write"} if traits.is_rclone else unmet
 
     def hides_below_files(self, prefix: str) -> bool:
-        if self._bucket.traits.server is None and not self._bucket.on_aws:
-            with contextlib.suppress(FileNotFoundError, PermissionError):
-                self.list_page(prefix, False, None, 1)  # Any reply names the server.
-        return self._bucket.traits.is_minio
+        bucket = self._bucket
+        if bucket.on_aws or not bucket.server():
+            return False
+        return bucket.traits.is_minio or bucket.traits.has_folders
 
     def accept_metadata(self, attributes: Attributes) -> Attributes:
         return as_stored(attributes)

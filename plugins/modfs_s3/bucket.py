@@ -13,13 +13,14 @@ from modfs.plugin import marks, os_error
 from modfs.toolkit.curl import Response
 from modfs.toolkit.paths import refuse_respelling
 from modfs_s3.addressing import is_aws, is_directory_bucket, is_ordinary
+from modfs_s3.documents import parse_listing
 from modfs_s3.errors import explain, is_error_document, refusal_in
 from modfs_s3.headers import OptionHeaders
 from modfs_s3.metadata import has_opaque_etag
 from modfs_s3.names import Names, check_key, is_odd
 from modfs_s3.settings import Settings
 from modfs_s3.traits import Traits
-from modfs_s3.transport import Request, Transport
+from modfs_s3.transport import Request, Transport, query_string
 
 if TYPE_CHECKING:
     from modfs_s3.direct import DirectTransport
@@ -133,6 +134,16 @@ class Bucket:
             refuse_respelling(self.server(), key)
         if not self.on_aws and is_odd(key):
             self._names.check_new(key)
+        if self.traits.has_folders:
+            self._names.refuse_files_above(key)
+
+    def refuse_folder(self, key: str, response: Response) -> None:
+        """Explain a failed write. These stores call a clash an internal error, fit to retry."""
+        if response.status == 500 and self.traits.has_folders:
+            query = query_string({"list-type": 2, "max-keys": 1, "prefix": f"{key}/"})
+            listing = self.call(Request("ListObjectsV2", None, self.headers.always, query))
+            if parse_listing(listing.body)[0]:
+                raise os_error(errno.EISDIR)
 
     def server(self) -> str:
         """Give the store's name for itself, at the cost of a request if it has had none."""

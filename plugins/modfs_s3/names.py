@@ -5,19 +5,23 @@ SeaweedFS, for one, keeps `a\\b` as `a/b`, and so would read, replace or delete 
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import posixpath
 import re
+import time
 from collections.abc import Callable
 
 from modfs.plugin import os_error, temporary_name
 from modfs.toolkit.curl import Response
+from modfs.toolkit.paths import lineage
 from modfs_s3.documents import parse_listing
 from modfs_s3.headers import OptionHeaders
 from modfs_s3.scratch import Send, scratch_object
 from modfs_s3.transport import Request, query_string
 
 MAX_KEY_BYTES = 1024
+_CLEAR_SECONDS = 2
 _MARKER = "ends in /"
 _ODDITIES = {
     "starts with /": (re.compile(r"^/"), "/{}"),
@@ -70,6 +74,8 @@ class Names:
         self._error = error
         self._keeps_paths = keeps_paths
         self._kept: dict[str, bool] = {}
+        self._clear = 0.0, set[str]()
+        """Since when, and which, names above new keys were seen to be no files."""
 
     def doubts(self, key: str) -> list[str]:
         """Give those of the key's oddities that the store is not known to keep."""
@@ -93,6 +99,19 @@ class Names:
                 raise altered(oddity)
             if oddity == _MARKER and self._etag(_as_path(key)) is not None:
                 raise os_error(errno.EEXIST, "In this store a file and a directory share one name")
+
+    def refuse_files_above(self, key: str) -> None:
+        """SeaweedFS would turn such a file into a folder, and never list it again."""
+        now, (since, clear) = time.monotonic(), self._clear
+        if now - since > _CLEAR_SECONDS:
+            self._clear = now, (clear := set())
+        clear.discard(key)
+        for name in (prefix[:-1] for prefix in lineage(key) if prefix[:-1] not in clear):
+            if not is_odd(name):
+                with contextlib.suppress(PermissionError):
+                    if self._etag(name) is not None:
+                        raise os_error(errno.ENOTDIR, f"The file {name!r} is in the way")
+            clear.add(name)
 
     def check_existing(self, key: str) -> None:
         """Refuse a key that leads to another's object. This writes nothing."""

@@ -38,6 +38,11 @@ class Traits:
     def is_seaweedfs(self) -> bool:
         return (self.server or "").startswith("seaweedfs")
 
+    @property
+    def has_folders(self) -> bool:
+        """Whether it keeps objects in a tree, where no name is both a file and a folder."""
+        return self.is_rclone or self.is_seaweedfs
+
     def note_server(self, headers: Mapping[str, str]) -> None:
         """rclone calls itself Amazon's, and gives itself away by the headers that it allows."""
         if "x-amz-meta-filename" in headers.get("access-control-allow-headers", ""):

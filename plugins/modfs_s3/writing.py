@@ -57,6 +57,7 @@ class Writing:
         payload = Payload(source, size, options.crc32, signed=bucket.signs_content)
         response = self._put(path, headers, payload)
         if response.status >= 300:
+            bucket.refuse_folder(path, response)
             return settle(bucket, path, options, response)
         etag = response.headers.get("etag")
         entry = published(bucket, path, size, etag, payload.crc32)

@@ -227,3 +227,18 @@ def test_a_mount_refuses_what_it_does_not_promise(fs, top, tmp_path):
     os.symlink("a", tmp_path / "source/link")
     with pytest.raises(modfs.TransferError, match="takes no symbolic links"):
         fs.sync(tmp_path / "source", top)
+
+
+@pytest.mark.only_on("seaweedfs", "rclone-s3")
+def test_a_file_and_a_folder_never_take_each_others_place(fs, top):
+    fs.write_bytes(f"{top}/folder/inner", b"inner")
+    fs.write_bytes(f"{top}/file", b"file")
+    for below in ("file/x", "file/deeper/x"):
+        with pytest.raises(NotADirectoryError, match="in the way"):
+            fs.write_bytes(f"{top}/{below}", b"new")
+    with pytest.raises(IsADirectoryError):
+        fs.write_bytes(f"{top}/folder", b"new")
+    assert sorted(it.path for it in fs.find(top, type="file")) == [
+        f"{top}/file",
+        f"{top}/folder/inner",
+    ]

@@ -24,7 +24,7 @@ def cost(proxy):
 
 def test_a_small_file_is_one_request_and_an_unchanged_tree_its_listing(world, cost):
     source, store, back = world.tree("disk", FILES), world.tree("proxied"), world.tree("disk")
-    assert cost(world.sync, source, store) == {"ListObjectsV2": 1, "HeadObject": 1, "PutObject": 20}
+    assert cost(world.sync, source, store) == {"ListObjectsV2": 1, "HeadObject": 2, "PutObject": 20}
     assert cost(world.sync, store, back) == {"ListObjectsV2": 1, "GetObject": 20}
     for ours, theirs in [(source, store), (store, back), (back, store), (store, source)]:
         assert cost(world.sync, ours, theirs, delete=True) == {"ListObjectsV2": 1}
@@ -54,9 +54,14 @@ def test_deletions_go_in_one_batch(world, cost):
     assert cost(world.sync, source, store, delete=True) == {"ListObjectsV2": 1, "DeleteObjects": 1}
 
 
-def test_a_copy_does_not_list_its_target(world, cost):
+@pytest.mark.parametrize(
+    ("server", "looks"),
+    [("Other", {"HeadObject": 1}), ("MinIO", {"HeadObject": 3, "ListObjectsV2": 1})],
+)
+def test_a_copy_lists_its_target_only_if_the_store_hides_files(world, cost, proxy, server, looks):
+    proxy.vendor = Vendor(name=server)
     source, store = world.tree("disk", FILES), world.tree("proxied")
-    assert cost(world.copy, source, store, recursive=True) == {"PutObject": 20}
+    assert cost(world.copy, source, store, recursive=True) == {**looks, "PutObject": 20}
     assert cost(world.copy, source / "0/0", store + "/") == {"PutObject": 1}
 
 
