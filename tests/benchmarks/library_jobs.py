@@ -183,3 +183,5 @@ if __name__ == "__main__":
     name, job, uri, count = sys.argv[1:]
     library = {"modfs": Modfs, "obstore": Obstore, "fsspec": Fsspec, "open": Builtin}[name](uri)
     os.write(1, f"{getattr(library, job)(library.path, int(count))}\n".encode())
+    if (name, job) == ("obstore", "batch_reads"):
+        os._exit(0)  # After its async calls, it sometimes aborts as the interpreter shuts down.
