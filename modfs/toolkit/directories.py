@@ -59,6 +59,8 @@ class Directories:
         check_move(source, target, moved.is_dir, None if replaced is None else replaced.is_dir)
         if replaced is not None and replaced.is_dir and source != target:
             self.require_empty(target)
+        if replaced is None and parent_prefix(source) != parent_prefix(target):
+            self.require_parent(target)  # Apache would answer 500, which is retried.
         return moved, replaced
 
     @contextlib.contextmanager
@@ -77,7 +79,7 @@ class Directories:
 
     @contextlib.contextmanager
     def renaming(self, moved: Entry, target: str) -> Iterator[None]:
-        """As `creating`, and take a rename whose reply was lost for done if it is seen to be."""
+        """Take a rename whose reply was lost for done if it is seen to be."""
         try:
             yield
         except OSError as refusal:
@@ -86,6 +88,4 @@ class Directories:
                 is_alike = arrived and (arrived.is_dir, arrived.size) == (moved.is_dir, moved.size)
                 if is_alike and not isinstance(refusal, FileNotFoundError):
                     return
-            if not marks(refusal).passing:
-                self.require_parent(target)
             raise

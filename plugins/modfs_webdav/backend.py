@@ -79,8 +79,8 @@ class WebdavBackend(Backend):
         return self._describe(path, depth=0)[path][0]
 
     def list_dir(self, prefix: str) -> list[Entry]:
-        found = self._describe(prefix, depth=1)
-        if not found.pop(prefix.removesuffix("/"))[0].is_dir:
+        found = self._describe(prefix[:-1], depth=1)
+        if not found.pop(prefix[:-1])[0].is_dir:
             raise os_error(errno.ENOTDIR)
         return [entry for entry, _ in found.values()]
 
@@ -164,7 +164,7 @@ class WebdavBackend(Backend):
         except (ElementTree.ParseError, ValueError):
             found = []
         described = {entry.path: (entry, etag) for entry, etag in found}
-        if path.removesuffix("/") not in described:
+        if path not in described:
             raise os_error(errno.EIO, "The reply is not WebDAV's for this path; check the address")
         return described
 

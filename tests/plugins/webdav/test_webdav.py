@@ -94,7 +94,7 @@ def answering(status, body):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_PROPFIND(self):
             self.rfile.read(int(self.headers["content-length"]))
-            self.send_response(status)
+            self.send_response(status if self.path.endswith("/") else 301)  # As Apache does.
             self.end_headers()
             self.wfile.write(body.encode())
 
