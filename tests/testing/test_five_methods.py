@@ -70,6 +70,10 @@ def test_every_library_call_works(tree, tmp_path):
     with fs.open_region(f"{uri}/stream") as region:
         assert bytes(region) == b"stream"
 
+    assert dict(fs.read_many([f"{uri}/stream"])) == {f"{uri}/stream": b"stream"}
+    with fs.local_path(f"{uri}/stream") as path:
+        assert path.read_bytes() == b"stream"
+
     fs.mkdir(f"{uri}/empty")
     fs.makedirs(f"{uri}/d/e/f")
     assert fs.stat(f"{uri}/d/bytes").size == 10
@@ -163,4 +167,4 @@ def test_every_command_works(tree, tmp_path, monkeypatch, capfd):
         used.add(command)
         assert app.run([command, uri]) == 1
         assert "plugin has no" in capfd.readouterr().err
-    assert set(app.COMMANDS) - used == {"completion"}
+    assert set(app.COMMANDS) - used == {"cache", "completion"}  # Neither reaches a plugin.

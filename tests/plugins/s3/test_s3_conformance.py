@@ -4,8 +4,12 @@ from urllib.parse import urlsplit
 import pytest
 
 from modfs.testing import Conformance, Store
+from modfs.testing.cases import CASES
 
 MINIO_CANNOT_HOLD = {"dot", "dot-dot", "double-slash", "not-utf8"}
+# Spoiling each request in turn is slow, so only the route that users take gets the faults.
+RUNS = [("native", case) for case in CASES]
+RUNS += [("derived", case) for case in CASES if not case.name.startswith("faults.")]
 
 
 def store_on(server, transport, cannot_hold):
@@ -25,6 +29,10 @@ class TestDirectOverHttps(Conformance):
     @classmethod
     def store(cls, secure_minio):
         return store_on(secure_minio, "direct", MINIO_CANNOT_HOLD)
+
+    @pytest.mark.parametrize(("route", "case"), RUNS, ids=lambda it: getattr(it, "name", it))
+    def test_conformance(self, modfs_workspace, route, case):
+        super().test_conformance(modfs_workspace, route, case)
 
 
 class TestS3fs(Conformance):
