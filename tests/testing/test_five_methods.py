@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import threading
 
 import pytest
 
@@ -97,6 +98,15 @@ def test_every_library_call_works(tree, tmp_path):
     fs.copy(f"{uri}/copy", tmp_path / "copied", recursive=True)
     fs.sync(f"{uri}/copy", tmp_path / "synced")
     assert local(tmp_path / "copied") == local(tmp_path / "synced") == local(tree)
+    assert fs.check(tree, f"{uri}/copy")
+    assert [entry.name for entry in fs.find(f"{uri}/copy", name="b")] == ["b"]
+    fs.delete(f"{uri}/copy/a", backup_dir=tmp_path / "backup")
+    assert ("copy/a" in stored(uri), len(fs.backup_runs(tmp_path / "backup"))) == (False, 1)
+    fs.undo(tmp_path / "backup")
+    assert stored(uri)["copy/a"] == b"ONE"
+    (stop := threading.Event()).set()
+    fs.watch(tree, f"{uri}/watched", stop=stop)
+    assert stored(uri)["watched/sub/b"] == b"two!"
     for name in ("history", "scan_history", "presign", "make_bucket", "remove_bucket"):
         with pytest.raises(UnsupportedOperationError):
             getattr(fs, name)(f"{uri}/copy/a")
@@ -157,6 +167,11 @@ def test_every_command_works(tree, tmp_path, monkeypatch, capfd):
     assert modfs("du", f"{uri}/in").split()[0] == "7"
     assert json.loads(modfs("plugins", "toy", "--json"))["operations"]["list_dir"] == "derived"
 
+    modfs("check", f"{uri}/in", tmp_path / "out")
+    assert modfs("find", f"{uri}/in", "--name", "b").split() == [f"{uri}/in/sub/b"]
+    modfs("rm", "--backup-dir", tmp_path / "backup", f"{uri}/in/a")
+    modfs("undo", tmp_path / "backup")
+
     modfs("mkdir", f"{uri}/made")
     modfs("mv", f"{uri}/in/a", f"{uri}/made/")
     modfs("mv", f"{uri}/in/sub/b", tmp_path / "b")
@@ -167,4 +182,4 @@ def test_every_command_works(tree, tmp_path, monkeypatch, capfd):
         used.add(command)
         assert app.run([command, uri]) == 1
         assert "plugin has no" in capfd.readouterr().err
-    assert set(app.COMMANDS) - used == {"cache", "completion"}  # Neither reaches a plugin.
+    assert set(app.COMMANDS) - used == {"cache", "completion", "config"}  # None reaches a plugin.
