@@ -4,6 +4,7 @@ Each method of `ModularFileSystem` is also a function here, bound to a default i
 load on first use, so that importing a plugin or printing the help does not load the host.
 """
 
+import atexit
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from modfs.errors import (
     UnsupportedOperationError,
 )
 from modfs.host import forks as _forks  # noqa: F401
+from modfs.host import pools as _pools
 
 __all__ = [
     "Capabilities",
@@ -104,6 +106,15 @@ _HOMES = {
     "UnclosedWriterWarning": "modfs.files.unclosed",
     "WritableFile": "modfs.files.writable",
 }
+
+
+@atexit.register
+def _answer_for_workers() -> None:
+    if _pools.take_word_of_loss():
+        from modfs.files.unclosed import fail_the_exit
+
+        fail_the_exit()
+
 
 if TYPE_CHECKING:
     from modfs.files.random_access import RandomAccessFile

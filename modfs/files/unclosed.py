@@ -13,7 +13,7 @@ import weakref
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from modfs.files.endings import is_quiet, stack
-from modfs.host import forks
+from modfs.host import forks, pools
 from modfs.toolkit import retry
 
 LOSS_STATUS = 120
@@ -77,10 +77,15 @@ def warn(message: str, site: Site) -> None:
     warning = UnclosedWriterWarning(message)
     kept, had_lost_data = weakref.ref(warning), _process.has_lost_data
     _process.has_lost_data |= not _is_ignored(message, site)
-    warnings.warn_explicit(warning, UnclosedWriterWarning, *site)
-    del warning
-    if kept() is not None:  # It is in the list of `catch_warnings(record=True)`, as in a test.
-        _process.has_lost_data = had_lost_data
+    try:
+        warnings.warn_explicit(warning, UnclosedWriterWarning, *site)
+        del warning
+        if kept() is not None:  # It is in the list of `catch_warnings(record=True)`, as in a test.
+            _process.has_lost_data = had_lost_data
+    finally:
+        if _process.has_lost_data:
+            with contextlib.suppress(OSError):
+                pools.tell_of_loss()
 
 
 def _is_ignored(message: str, site: Site) -> bool:
@@ -161,6 +166,11 @@ class _UnflushableStderr:
             raise OSError("A file was never closed")
 
 
+def fail_the_exit() -> None:
+    if not (_is_failing_anyway() or isinstance(sys.stderr, _UnflushableStderr)):
+        sys.stderr = _UnflushableStderr()
+
+
 class _AfterExitHandlers:
     """Discards the writers that are still open when the program ends.
 
@@ -177,8 +187,8 @@ class _AfterExitHandlers:
     def __del__(self) -> None:
         if self._is_exiting:
             _discard_all()
-            if _process.has_lost_data and not _is_failing_anyway():
-                sys.stderr = _UnflushableStderr()
+            if _process.has_lost_data:
+                fail_the_exit()
 
 
 atexit.register(_AfterExitHandlers())

@@ -78,3 +78,30 @@ if __name__ == "__main__":
 """)
     assert (done.returncode, done.stdout.split()) == (0, ["120", "3"])
     assert done.stderr.count("UnclosedWriterWarning") == 2
+
+
+@pytest.mark.parametrize(
+    ("pool", "loss", "status"),
+    [
+        ("multiprocessing.get_context('fork').Pool(1)", DROPPED, 120),
+        ("futures.ProcessPoolExecutor(1, multiprocessing.get_context('spawn'))", KEPT, 120),
+        ("futures.ProcessPoolExecutor(1, multiprocessing.get_context('fork'))", KEPT, 120),
+        ("multiprocessing.get_context('fork').Pool(1)", "modfs.open(path, 'w').abort()", 0),
+    ],
+)
+def test_a_loss_in_a_pool_shows_in_the_programs_status(
+    run, tmp_path, monkeypatch, pool, loss, status
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    done = run(f"""
+import multiprocessing
+from concurrent import futures
+def work(_):
+    global file
+    {loss}
+if __name__ == "__main__":
+    with {pool} as pool:
+        list(pool.map(work, [0]))
+""")
+    assert done.returncode == status, done.stderr
+    assert not list(tmp_path.glob("modfs-lost-*"))
