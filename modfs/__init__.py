@@ -55,6 +55,7 @@ __all__ = [
     "flush_caches",
     "glob",
     "history",
+    "install_fsspec",
     "isdir",
     "isfile",
     "join",
@@ -105,6 +106,7 @@ _HOMES = {
     "TransferEvent": "modfs.plugin",
     "UnclosedWriterWarning": "modfs.files.unclosed",
     "WritableFile": "modfs.files.writable",
+    "install_fsspec": "modfs.installing",
 }
 
 
@@ -124,6 +126,7 @@ if TYPE_CHECKING:
     from modfs.filesystem import ModularFileSystem
     from modfs.filesystem import default_filesystem as _default_filesystem
     from modfs.host.support import Capabilities
+    from modfs.installing import install_fsspec
     from modfs.interop.path import Path
     from modfs.plugin import Entry, Revision, TransferEvent
     from modfs.transfer import Comparison, Progress, Report
@@ -183,7 +186,7 @@ else:
             value = getattr(importlib.import_module(_HOMES[name]), name)
         elif name in __all__:
             value = getattr(importlib.import_module("modfs.filesystem").default_filesystem(), name)
-        elif name in ("aio", "gfile", "plugin"):
+        elif name in ("aio", "gfile", "plugin", "s3fs"):
             value = importlib.import_module(f"modfs.{name}")
         elif name == "__version__":
             value = importlib.import_module("importlib.metadata").version("modfs")

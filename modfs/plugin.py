@@ -188,6 +188,9 @@ class Entry(NamedTuple):
     Until then another edit could leave the version as it is."""
     inode: str | None = None
     """For a file with several hard links, a text that all of them share, and no other file."""
+    details: tuple[tuple[str, str], ...] = ()
+    """Since api 1.1, what else the store told, such as `storage_class` and `version_id`. It is
+    only for show: no copy carries it."""
 
     def __repr__(self) -> str:
         shown = self._replace(path=redact(str(self.path)))._asdict()

@@ -45,6 +45,10 @@ class Opened:
         return _finalizer() not in (None, self._finalizer)
 
 
+def in_finalizer() -> bool:
+    return _finalizer() is not None
+
+
 def stack() -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:

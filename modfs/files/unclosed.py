@@ -116,6 +116,7 @@ _plain_exit, _plain_hard_exit = sys.exit, os._exit
 
 
 def _exit_child(status: int) -> NoReturn:
+    _process.exits_with_failure |= status != 0
     try:
         _discard_all()
         sys.stderr.flush()
@@ -141,10 +142,13 @@ class _Witness:
         _process.exits_with_failure |= sys._getframe().f_back is None
 
 
-def _is_failing_anyway() -> bool:
+def has_crashed() -> bool:
     uncaught = getattr(sys, "last_traceback", None)
-    crashed = uncaught is not None and uncaught.tb_frame.f_back is None
-    return _process.exits_with_failure or crashed
+    return uncaught is not None and uncaught.tb_frame.f_back is None
+
+
+def is_exiting_with_failure() -> bool:
+    return _process.exits_with_failure
 
 
 class _UnflushableStderr:
@@ -167,7 +171,8 @@ class _UnflushableStderr:
 
 
 def fail_the_exit() -> None:
-    if not (_is_failing_anyway() or isinstance(sys.stderr, _UnflushableStderr)):
+    is_failing_anyway = is_exiting_with_failure() or has_crashed()
+    if not (is_failing_anyway or isinstance(sys.stderr, _UnflushableStderr)):
         sys.stderr = _UnflushableStderr()
 
 

@@ -7,11 +7,15 @@ import io
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
+from fsspec.spec import AbstractBufferedFile
+
 from modfs.files.random_access import RandomAccessFile
 from modfs.files.reading import BUFFER_SIZE, RawReader
 from modfs.files.writable import Publishing, WritableFile
 from modfs.filesystem import ModularFileSystem
-from modfs.interop.fsspec_queries import Queries
+from modfs.interop.forgiving import ForgivingFile
+from modfs.interop.fsspec_keywords import Labels
+from modfs.interop.fsspec_queries import Info, Queries
 
 
 class _File:
@@ -19,33 +23,98 @@ class _File:
 
     fs: Queries
     path: str
+    blocksize: int = AbstractBufferedFile.DEFAULT_BLOCK_SIZE
 
     @property
     def full_name(self) -> str:
         return str(self.fs.unstrip_protocol(self.path))
 
-    def info(self) -> dict[str, Any]:
+    @property
+    def details(self) -> Info:
         return self.fs.info(self.path)
 
+    def info(self) -> Info:
+        return self.details
 
-class Reader(_File, io.BufferedReader):
+
+class _ReadFile(_File):
+    _file: RandomAccessFile
+
+    @property
+    def details(self) -> Info:
+        """Of the version that is being read."""
+        return self.fs._describe(self.path, self._file.entry._replace(size=self._file.size))
+
+
+class Reader(_ReadFile, io.BufferedReader):
     """One version of a file. A pickled copy goes on reading that version."""
 
-    def __init__(self, fs: Queries, path: str, file: RandomAccessFile, position: int = 0) -> None:
-        super().__init__(RawReader(file), BUFFER_SIZE)
-        self.fs, self.path, self._file = fs, path, file
+    def __init__(
+        self,
+        fs: Queries,
+        path: str,
+        file: RandomAccessFile,
+        position: int = 0,
+        readahead: int | None = None,
+    ) -> None:
+        super().__init__(RawReader(file, readahead), BUFFER_SIZE)
+        self.fs, self.path, self._file, self._readahead = fs, path, file, readahead
+        self.blocksize = readahead or self.blocksize
         self.seek(position)
 
     @property
     def size(self) -> int:
         return self._file.size
 
+    @property
+    def loc(self) -> int:
+        return self.tell()
+
+    def read(self, size: int | None = -1, /, *, length: int | None = None) -> bytes:
+        """fsspec's files name the argument, and take any negative number for "all"."""
+        size = size if length is None else length
+        return super().read(-1 if size is None or size < 0 else size)
+
+    readuntil = AbstractBufferedFile.readuntil
+
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return Reader, (self.fs, self.path, self._file, self.tell())
+        return type(self), (self.fs, self.path, self._file, self.tell(), self._readahead)
+
+
+class CachedReader(_ReadFile, AbstractBufferedFile):  # type: ignore[misc]
+    """One version of a file, through the one of fsspec's caches that was asked for."""
+
+    def __init__(
+        self,
+        fs: Queries,
+        path: str,
+        file: RandomAccessFile,
+        position: int = 0,
+        caching: dict[str, Any] | None = None,
+    ) -> None:
+        self._file, self._caching = file, caching or {}
+        super().__init__(fs, path, size=file.size, **self._caching)
+        self.seek(position)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return self._file.read_at(start, max(0, end - start))
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._file.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.fs, self.path, self._file, self.tell(), self._caching)
 
 
 class Writer(_File, Publishing, io.BufferedIOBase):
     """A file being written, through a compressor if there is one."""
+
+    _pending: Deferred | None = None
+    """With `autocommit=False`, what `commit` publishes."""
+    _is_being_wrapped = False
 
     def __init__(
         self,
@@ -56,26 +125,70 @@ class Writer(_File, Publishing, io.BufferedIOBase):
     ) -> None:
         self.fs, self.path, self.mode, self._file = fs, path, file.mode, file
         self._sink: Any = file
+        self._taken = 0
         try:
             if compress:
                 self._sink = compress(_Unclosable(file), mode="w")
         except BaseException as error:
             file._fail(error)
             raise
+        if isinstance(file, ForgivingFile):
+            file.handed_out_as(self)
+
+    def __del__(self) -> None:
+        """A compressor's trailer belongs in a file that will yet be published."""
+        if isinstance(self._file, ForgivingFile) and not self.closed:
+            self._release()
 
     @property
     def closed(self) -> bool:
         return self._file.closed
 
+    @property
+    def autocommit(self) -> bool:
+        return self._pending is None
+
     def writable(self) -> bool:
         return True
 
+    def readable(self) -> bool:
+        self._is_being_wrapped = not self._taken
+        return False
+
+    def seekable(self) -> bool:
+        """No. But `io.TextIOWrapper` gets byte order marks right only if told yes.
+
+        It asks once, when it is made, straight after `readable`.
+        """
+        answer, self._is_being_wrapped = self._is_being_wrapped, False
+        return answer
+
     def write(self, data: Any, /) -> int:
+        if isinstance(self._file, ForgivingFile):
+            self._file.notice_failure()
         self._sink.write(data)
-        return memoryview(data).nbytes
+        count = memoryview(data).nbytes
+        self._taken += count
+        self._is_being_wrapped = False
+        return count
+
+    def flush(self, force: bool = False) -> None:
+        """Nothing shows before the file is closed."""
 
     def tell(self) -> int:
-        return int(self._sink.tell())
+        return self._file.tell() if self._sink is self._file else self._taken
+
+    loc = property(tell)
+
+    def commit(self) -> None:
+        super().commit()
+        if self._pending:
+            self._pending.commit()
+
+    def discard(self) -> None:
+        self.abort()
+        if self._pending:
+            self._pending.discard()
 
     def _drain(self) -> None:
         if self._sink is not self._file:
@@ -92,11 +205,19 @@ class TextWriter(Publishing, io.TextIOWrapper):
     def __init__(self, binary: Any, encoding: str, errors: str | None, newline: str | None) -> None:
         self._binary: Writer = binary
         self._file = binary._file
+        holds_nothing = isinstance(self._file, ForgivingFile)  # Nobody may come to flush it.
         try:
-            super().__init__(binary, encoding, errors, newline)
+            super().__init__(binary, encoding, errors, newline, write_through=holds_nothing)
         except BaseException:
             self.abort()
             raise
+
+    def commit(self) -> None:
+        super().commit()
+        self._binary.commit()
+
+    def discard(self) -> None:
+        self._binary.discard()
 
     def _drain(self) -> None:
         self.flush()
@@ -122,9 +243,9 @@ class _Unclosable:
 class Deferred:
     """A file of an fsspec transaction, which calls `commit` or `discard` when it ends."""
 
-    def __init__(self, filesystem: ModularFileSystem, uri: str, mode: str) -> None:
+    def __init__(self, filesystem: ModularFileSystem, uri: str, mode: str, labels: Labels) -> None:
         with contextlib.ExitStack() as stack:
-            self.file = stack.enter_context(filesystem.transaction()).open(uri, mode)
+            self.file = stack.enter_context(filesystem.transaction()).open(uri, mode, **labels)
             self._stack = stack.pop_all()
 
     def commit(self) -> None:

@@ -37,11 +37,6 @@ def name_of(path: Any) -> str:
     return text if text.endswith("//") else text.removesuffix("/")
 
 
-def names_of(paths: Any) -> list[str]:
-    several = isinstance(paths, list | tuple | set)
-    return [name_of(path) for path in (paths if several else [paths])]
-
-
 def local_name(path: Any) -> str:
     """Give the name of a path on this machine, which fsspec lets begin with `~` or `file://`."""
     text = os.path.expanduser(os.fspath(path).removeprefix("file://"))

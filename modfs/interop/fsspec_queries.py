@@ -10,42 +10,97 @@ import datetime
 import errno
 import glob
 import hashlib
+import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeVar
 
 from fsspec import AbstractFileSystem
 
 from modfs.filesystem import ModularFileSystem, default_filesystem
-from modfs.interop.fsspec_names import PROTOCOL, below, name_of, names_of, spelling, uri_of
+from modfs.host import threads
+from modfs.interop.fsspec_keywords import refuse
+from modfs.interop.fsspec_names import PROTOCOL, below, name_of, spelling, uri_of
 from modfs.plugin import Entry
+from modfs.storage import walk
 
 Info = dict[str, Any]
+T = TypeVar("T")
+
+_CALLS_AT_ONCE = 16
 
 
 class Queries(AbstractFileSystem):  # type: ignore[misc]
-    protocol = PROTOCOL
+    protocol: str | tuple[str, ...] = PROTOCOL
     _own: ModularFileSystem | None = None
 
     @property
     def _modfs(self) -> ModularFileSystem:
         return self._own or default_filesystem()
 
+    # How names are spelled and described, which a stand-in for another class changes.
+
+    _spelling = staticmethod(spelling)
+    _name = staticmethod(name_of)
+
+    def _uri(self, path: Any) -> str:
+        return uri_of(path)
+
+    def _stored(self, path: Any, version_id: str | None = None) -> tuple[str, str | None]:
+        """Give the URI to read, and the stored version of it."""
+        return self._uri(path), version_id
+
+    def _describe(self, name: str, entry: Entry) -> Info:
+        return {
+            "name": name,
+            "size": 0 if entry.is_dir else entry.size,
+            "type": "directory" if entry.is_dir else "file",
+            "mtime": None if entry.mtime_ns is None else entry.mtime_ns / 1e9,
+            "version": entry.version,
+            "islink": entry.link is not None,
+        }
+
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
-        return names_of(path) if isinstance(path, list) else name_of(path)
+        return cls._names(path) if isinstance(path, list) else cls._name(path)
 
-    def info(self, path: Any, **_: Any) -> Info:
-        return _describe(name_of(path), self._modfs.stat(uri_of(path)))
+    @classmethod
+    def _names(cls, paths: Any) -> list[str]:
+        several = isinstance(paths, list | tuple | set)
+        return [cls._name(path) for path in (paths if several else [paths])]
 
-    def exists(self, path: Any, **_: Any) -> bool:
-        return self._modfs.exists(uri_of(path))
+    # Queries
+
+    def info(self, path: Any, version_id: str | None = None, **options: Any) -> Info:
+        refuse(options)
+        uri, version_id = self._stored(path, version_id)
+        return self._describe(self._name(path), self._modfs.stat(uri, version_id=version_id))
+
+    def exists(self, path: Any, version_id: str | None = None, **options: Any) -> bool:
+        refuse(options)
+        uri, version_id = self._stored(path, version_id)
+        if version_id is None:
+            return self._modfs.exists(uri)
+        with contextlib.suppress(FileNotFoundError):
+            return bool(self._modfs.stat(uri, version_id=version_id))
+        return False
 
     def isdir(self, path: Any) -> bool:
-        return self._modfs.isdir(uri_of(path))
+        uri, version_id = self._stored(path)
+        return version_id is None and self._modfs.isdir(uri)
 
     def isfile(self, path: Any) -> bool:
-        return self._modfs.isfile(uri_of(path))
+        uri, version_id = self._stored(path)
+        return self._modfs.isfile(uri) if version_id is None else self.exists(path)
+
+    def sizes(self, paths: Collection[Any]) -> list[int]:
+        return list(overlapped(self.size, paths))
+
+    def sign(self, path: Any, expiration: float = 100, **options: Any) -> str:
+        uri, version_id = self._stored(path, options.pop("version_id", None))
+        method = options.pop("method", "GET")
+        refuse(options)
+        return self._modfs.presign(uri, expiration, method, version_id=version_id)
 
     def modified(self, path: Any) -> datetime.datetime:
         return datetime.datetime.fromtimestamp(self.info(path)["mtime"] or 0, datetime.UTC)
@@ -59,9 +114,10 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
     def checksum(self, path: Any) -> int:
         return int(self.ukey(path), 16)
 
-    def ls(self, path: Any, detail: bool = True, **_: Any) -> list[Any]:
+    def ls(self, path: Any, detail: bool = True, **options: Any) -> list[Any]:
+        refuse(options)
         try:
-            infos = sorted(self._scan(name_of(path)), key=lambda info: info["name"])
+            infos = sorted(self._scan(self._name(path)), key=lambda info: info["name"])
         except NotADirectoryError:
             infos = [self.info(path)]
         return infos if detail else [info["name"] for info in infos]
@@ -73,14 +129,15 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
         topdown: bool = True,
         on_error: str | Callable[[OSError], object] | None = None,
         detail: bool = False,
-        **_: Any,
+        **options: Any,
     ) -> Iterator[tuple[str, Any, Any]]:
         """Unless `on_error` says otherwise, only an absent directory is passed over."""
+        refuse(options)
         if maxdepth is not None and maxdepth < 1:
             raise ValueError("maxdepth must be at least 1")
-        name = name_of(path)
+        name = self._name(path)
         try:
-            listing = self.ls(name)
+            listing = self.ls(name, detail=True)
         except OSError as error:
             if callable(on_error):
                 on_error(error)
@@ -107,12 +164,20 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
         maxdepth: int | None = None,
         withdirs: bool = False,
         detail: bool = False,
-        **_: Any,
+        prefix: str = "",
+        **options: Any,
     ) -> Any:
-        name = name_of(path)
+        """With `prefix`, give only what begins with it, counted from `path`."""
+        refuse(options)
+        if maxdepth is not None and maxdepth < 1:
+            raise ValueError("maxdepth must be at least 1")
+        name = self._name(path)
         try:
-            infos = list(self._below(name, maxdepth))
-            infos.append(_describe(name, Entry(name, is_dir=True)))
+            if prefix:
+                infos = self._starting_with(below(name) + prefix, maxdepth)
+            else:
+                infos = list(self._below(name, maxdepth))
+                infos.append(self._describe(name, Entry(name, is_dir=True)))
         except (FileNotFoundError, NotADirectoryError):
             if self.isdir(name):
                 raise
@@ -122,17 +187,42 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
         found = {info["name"]: info for info in infos if withdirs or info["type"] == "file"}
         return found if detail else list(found)
 
+    def _starting_with(self, start: str, maxdepth: int | None) -> list[Info]:
+        folder, _, stem = start.rpartition("/")
+        try:
+            return list(self._with_contents(list(self._scan(folder, stem=stem)), maxdepth))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
     def _below(self, name: str, maxdepth: int | None) -> Iterator[Info]:
-        if maxdepth is not None and maxdepth < 1:
-            raise ValueError("maxdepth must be at least 1")
-        for info in self._scan(name, recursive=maxdepth is None):
-            yield info
-            if maxdepth and maxdepth > 1 and is_real_directory(info):
-                with contextlib.suppress(FileNotFoundError):  # Removed since it was listed.
-                    yield from self._below(info["name"], maxdepth - 1)
+        if maxdepth is None:
+            return self._scan(name, recursive=True)
+        return self._with_contents(list(self._scan(name)), maxdepth)
+
+    def _with_contents(self, level: list[Info], maxdepth: int | None) -> Iterator[Info]:
+        def contents(folder: str) -> list[Info]:
+            with contextlib.suppress(FileNotFoundError):  # Removed since it was listed.
+                return list(self._below(folder, maxdepth and maxdepth - 1))
+            return []
+
+        yield from level
+        if maxdepth != 1:
+            for found in overlapped(contents, [i["name"] for i in level if is_real_directory(i)]):
+                yield from found
 
     def glob(self, path: Any, maxdepth: int | None = None, **options: Any) -> Any:
-        return super().glob(spelling(path), maxdepth, **options)
+        pattern = self._spelling(path)
+        if "?" in pattern and self._is_address(pattern):
+            found = {pattern: self.info(pattern)} if self.exists(pattern) else {}
+            return found if options.get("detail") else list(found)
+        if magic := re.search(r"[*?[]", pattern):  # Let the store leave out what cannot match.
+            options.setdefault("prefix", pattern[: magic.start()].rpartition("/")[2])
+        return super().glob(pattern, maxdepth, **options)
+
+    def _is_address(self, name: str) -> bool:
+        """Say whether a `?` in `name` starts a query, as in a signed URL."""
+        uri, version_id = self._stored(name)
+        return version_id is not None or not self._modfs.host.locate(uri).mount.can("list_dir")
 
     def du(
         self,
@@ -140,9 +230,9 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
         total: bool = True,
         maxdepth: int | None = None,
         withdirs: bool = False,
-        **_: Any,
+        **options: Any,
     ) -> Any:
-        found = self.find(path, maxdepth, withdirs, detail=True)
+        found = self.find(path, maxdepth, withdirs, detail=True, **options)
         sizes = {name: info["size"] for name, info in found.items()}
         return sum(sizes.values()) if total else sizes
 
@@ -152,11 +242,12 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
         recursive: bool = False,
         maxdepth: int | None = None,
         assume_literal: bool = False,
-        **_: Any,
+        **options: Any,
     ) -> list[str]:
         """A name that exists is never a pattern."""
+        refuse(options)
         names: set[str] = set()
-        for name in names_of(path):
+        for name in self._names(path):
             literal = assume_literal or not glob.has_magic(name) or self.exists(name)
             with contextlib.suppress(FileNotFoundError):
                 names.update(super().expand_path([name], recursive, maxdepth, literal))
@@ -164,23 +255,25 @@ class Queries(AbstractFileSystem):  # type: ignore[misc]
             raise FileNotFoundError(errno.ENOENT, "Nothing matches", str(path))
         return sorted(names)
 
-    def _scan(self, name: str, recursive: bool = False) -> Iterator[Info]:
-        uri = uri_of(name)
-        for entry in self._modfs.scandir(uri, recursive=recursive):
-            yield _describe(name_of(below(name) + entry.path[len(below(uri)) :]), entry)
+    def _scan(self, name: str, recursive: bool = False, stem: str = "") -> Iterator[Info]:
+        uri = self._uri(name)
+        if stem:
+            folder = self._modfs.host.locate(uri)
+            entries: Iterator[Entry] = (
+                walk.for_user(folder, entry)
+                for entry in walk.children(folder, stem)
+                if entry.path.startswith(folder.prefix + stem)
+            )
+        else:
+            entries = self._modfs.scandir(uri, recursive=recursive)
+        for entry in entries:
+            yield self._describe(self._name(below(name) + entry.path[len(below(uri)) :]), entry)
 
 
 def is_real_directory(info: Mapping[str, Any]) -> bool:
     """Say whether to descend into an entry, which is never done through a link."""
-    return info["type"] == "directory" and not info["islink"]
+    return info["type"] == "directory" and not info.get("islink")
 
 
-def _describe(name: str, entry: Entry) -> Info:
-    return {
-        "name": name,
-        "size": 0 if entry.is_dir else entry.size,
-        "type": "directory" if entry.is_dir else "file",
-        "mtime": None if entry.mtime_ns is None else entry.mtime_ns / 1e9,
-        "version": entry.version,
-        "islink": entry.link is not None,
-    }
+def overlapped(call: Callable[[Any], T], items: Collection[Any]) -> Iterator[T]:
+    return threads.map_ordered(call, items, min(len(items), _CALLS_AT_ONCE))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import glob
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fsspec.utils import other_paths
 
 from modfs.errors import InvalidURIError, os_error
-from modfs.interop.fsspec_names import below, name_of, uri_of
+from modfs.interop.fsspec_names import below
 from modfs.interop.fsspec_queries import Queries, is_real_directory
 
 
@@ -18,58 +19,59 @@ class Step(NamedTuple):
     source: str
     target: str
     """The exact name that the source gets."""
-    is_dir: bool
+    is_dir: bool | None
+    """None for a name from a list, which is a file unless copying it shows otherwise."""
     whole: bool = True
     """False for a directory whose contents have steps of their own, or are left behind."""
 
 
 def plan(
-    fs: Queries,
-    source: str | list[str],
-    target: str | list[str],
-    recursive: bool,
-    maxdepth: int | None,
+    fs: Queries, source: Any, to: Queries, target: Any, recursive: bool, maxdepth: int | None
 ) -> list[Step]:
     """Follow fsspec's rules, but keep a directory in one step wherever they allow."""
-    if isinstance(target, list):
-        steps = _pairwise(fs, source if isinstance(source, list) else [source], target, recursive)
-    elif isinstance(source, list):
-        into = below(name_of(target))
-        steps = [
-            step for each in source for step in plan(fs, name_of(each), into, recursive, maxdepth)
-        ]
+    several = isinstance(source, list | tuple)
+    if isinstance(target, list | tuple):
+        pairs = zip(fs._names(source), to._names(target), strict=True)
+        steps = [Step(one, other, None, recursive) for one, other in pairs]
+    elif several:
+        into, steps = below(to._name(target)), []
+        for name in fs._names(source):
+            if glob.has_magic(name) or maxdepth is not None:
+                steps += _from_one_source(fs, name, to, into, recursive, maxdepth)
+            else:
+                steps.append(Step(name, into + name.rpartition("/")[2], None, recursive))
     else:
-        steps = _from_one_source(fs, source, target, recursive, maxdepth)
+        spelled = fs._spelling(source)
+        steps = _from_one_source(fs, spelled, to, to._spelling(target), recursive, maxdepth)
     _refuse_shared_targets(steps)
     return steps
 
 
-def _pairwise(
-    fs: Queries, sources: Sequence[str], targets: Sequence[str], recursive: bool
-) -> list[Step]:
-    return [
-        Step(name_of(source), name_of(target), fs.isdir(source), recursive)
-        for source, target in zip(sources, targets, strict=True)
-    ]
-
-
 def _from_one_source(
-    fs: Queries, source: str, target: str, recursive: bool, maxdepth: int | None
+    fs: Queries, source: str, to: Queries, target: str, recursive: bool, maxdepth: int | None
 ) -> list[Step]:
-    name = name_of(source)
+    name = fs._name(source)
     if glob.has_magic(name) and not fs.exists(name):
-        return _from_pattern(fs, name, name_of(target), recursive, maxdepth)
-    is_dir = fs.info(name)["type"] == "directory"
+        return _from_pattern(fs, name, to._name(target), recursive, maxdepth)
+    found = fs.info(name)
+    is_dir = found["type"] == "directory" or (source.endswith("/") and fs.isdir(name))
     if is_dir and not recursive:
         return []
     means_contents = is_dir and source.endswith(("/", "/.", "/.."))
-    if not means_contents and (target.endswith("/") or fs.isdir(target)):
-        target = below(name_of(target)) + name.rpartition("/")[2]
-    target = name_of(target)
+    if not means_contents and (target.endswith("/") or _is_seen_as_directory(to, target)):
+        target = below(to._name(target)) + found["name"].rpartition("/")[2]
+    target = to._name(target)
     if not is_dir or maxdepth is None:
         return [Step(name, target, is_dir)]
     files = fs.find(name, maxdepth=maxdepth)
     return _inside(target, [Step(f, below(target) + f[len(below(name)) :], False) for f in files])
+
+
+def _is_seen_as_directory(fs: Queries, name: str) -> bool:
+    """The right to write a file does not imply the right to list."""
+    with contextlib.suppress(PermissionError):
+        return fs.isdir(name)
+    return False
 
 
 def _from_pattern(
@@ -87,7 +89,9 @@ def _from_pattern(
         return []
     targets = other_paths(names, target, exists=len(names) == 1)
     steps = [
-        Step(name, renamed, found[name]["type"] == "directory", whole=found[name]["islink"])
+        Step(
+            name, renamed, found[name]["type"] == "directory", whole=bool(found[name].get("islink"))
+        )
         for name, renamed in zip(names, targets, strict=True)
     ]
     return _inside(target, steps)
@@ -97,7 +101,7 @@ def _inside(target: str, steps: list[Step]) -> list[Step]:
     """A store's key may hold `..`, which on a disk would lead out of the target."""
     for step in steps:
         if ".." in step.target[len(target) :].split("/"):
-            raise InvalidURIError(f"{uri_of(step.source)!r} would land outside the destination")
+            raise InvalidURIError(f"{step.source!r} would land outside the destination")
     return steps
 
 

@@ -9,11 +9,12 @@ from types import TracebackType
 from typing import Any, BinaryIO, Self, TypeAlias
 
 from modfs.errors import UnsupportedOperationError
-from modfs.files.endings import Opened
-from modfs.files.writable import WritableFile
+from modfs.files.endings import Opened, in_finalizer
 from modfs.filesystem import default_filesystem
 from modfs.host import uri as uris
 from modfs.host.uri import URILike
+from modfs.interop.forgiving import ForgivingFile
+from modfs.plugin import WriteOptions
 
 AnyPath: TypeAlias = "URILike | bytes"
 
@@ -24,7 +25,7 @@ def as_text(path: AnyPath) -> str:
 
 
 class GFile:
-    """A file that is opened by its first read or write. `flush` and `close` publish."""
+    """A file that is opened by a read or write, even after `close`. `flush` and `close` publish."""
 
     def __init__(self, name: AnyPath, mode: str = "r") -> None:
         self._access = mode.replace("b", "", 1)
@@ -32,12 +33,15 @@ class GFile:
             raise ValueError(f"mode must be r, w, a, r+, w+ or a+, with or without b, not {mode!r}")
         self.name = name
         self.mode = mode
-        self.closed = False
         self._uri = as_text(name)
         self._filesystem = default_filesystem()
+        self._begin()
+
+    def _begin(self) -> None:
+        self.closed = False
         self._reader: BinaryIO | None = None
         self._read_from = 0
-        self._writer: WritableFile | None = None
+        self._writer: ForgivingFile | None = None
         self._append = self._access.startswith("a")
         self._unflushed = self._ignore_next_close = False
         self._opened = Opened() if self._access != "r" else None
@@ -103,6 +107,8 @@ class GFile:
         opened = self._opened if self._spares_old_content else None
         if not (opened and (opened.failure() or opened.is_being_collected())):
             self._publish_so_far()
+        elif self._writer:
+            self._writer.notice_failure()
 
     def _publish_so_far(self) -> None:
         if self.closed or not (self._writer and self._unflushed):
@@ -121,6 +127,8 @@ class GFile:
         ignored, self._ignore_next_close = self._ignore_next_close, False
         opened = self._opened
         if opened and (ignored or opened.is_being_collected()):
+            if self._writer:
+                self._writer.notice_failure()
             return
         if (writer := self._let_go()) and opened:
             writer._close_under(opened.failure())
@@ -136,6 +144,8 @@ class GFile:
             writer.abort()
 
     def __enter__(self) -> Self:
+        if self.closed:
+            self._begin()
         return self
 
     def __exit__(
@@ -153,7 +163,7 @@ class GFile:
         """`io`'s wrappers call this when collected, and then `close`, which nobody asked for."""
         self._ignore_next_close = True
 
-    def _let_go(self) -> WritableFile | None:
+    def _let_go(self) -> ForgivingFile | None:
         self.closed, self._opened = True, None
         self._stop_reading()
         return self._writer
@@ -173,18 +183,24 @@ class GFile:
             self._reader.close()
             self._reader = None
 
-    def _writing(self) -> WritableFile:
+    def _writing(self) -> ForgivingFile:
         self._require(self._access != "r", "writing")
         if self._access == "r+":
             raise UnsupportedOperationError("A file cannot be changed in place: use mode w or a")
         if not self._writer:
-            self._writer = self._filesystem.open_writable(self._uri, append=self._append)
+            location = self._filesystem.host.locate(self._uri)
+            self._writer = ForgivingFile(location, WriteOptions(append=self._append))
+            self._writer.handed_out_as(self)
             self._writer._only_adds = self._access.startswith("a")
         self._unflushed, self._writer._may_stay_open = True, False
         return self._writer
 
     def _require(self, allowed: bool, purpose: str) -> None:
         if self.closed:
-            raise ValueError("I/O operation on closed file")
+            # A wrapper's trailer must not become the file, after a failure or in a finalizer.
+            was_discarded = self._writer is not None and self._writer._is_discarded
+            if purpose == "writing" and (was_discarded or in_finalizer()):
+                raise ValueError("I/O operation on closed file")
+            self._begin()
         if not allowed:
             raise PermissionError(errno.EACCES, f"The file is not open for {purpose}")

@@ -66,7 +66,7 @@ def describe(path: str, status: os.stat_result, link: str | None = None) -> Entr
         inode = f"{status.st_dev:x}-{status.st_ino:x}" if status.st_nlink > 1 else None
         return _new(
             Entry,
-            (path, size, mtime_ns, False, version, attributes, (), link, False, settles, inode),
+            (path, size, mtime_ns, False, version, attributes, (), link, False, settles, inode, ()),
         )
     if S_ISDIR(mode):
         return Entry(path, 0, mtime_ns, True, None, attributes, (), link)

@@ -61,7 +61,10 @@ def parse_listing(body: bytes) -> Page:
             size = int(item.findtext("Size", ""))
             mtime_ns = _whole_seconds(item.findtext("LastModified", ""))
             checksums = etag_checksums(version)
-            entries.append(Entry(key, size, mtime_ns, key[-1] == "/", version, None, checksums))
+            entry = Entry(key, size, mtime_ns, key[-1] == "/", version, None, checksums)
+            if (kind := item.findtext("StorageClass")) and kind != "STANDARD":  # As in a header.
+                entry = entry._replace(details=(("storage_class", kind),))
+            entries.append(entry)
     except ValueError:
         raise malformed("a listed size or time is unreadable") from None
     for item in root.findall("CommonPrefixes"):

@@ -45,6 +45,7 @@ _CHECKSUM_HEADERS = {
     "x-amz-checksum-sha1": ("sha1", 20),
     "x-amz-checksum-sha256": ("sha256", 32),
 }
+_DETAILS = (("x-amz-storage-class", "storage_class"), ("x-amz-version-id", "version_id"))
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"
 _HTTP_DATE = re.compile(r"\w+, +(\d+) (\w{3}) (\d{4}) (\d\d):(\d\d):(\d\d)")
 _HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
@@ -87,7 +88,9 @@ def entry_from(path: str, headers: Mapping[str, str], size: int) -> Entry:
     attributes = _FORMAT.attributes_from(user, content)
     mtime_ns = _parse_http_date(headers.get("last-modified", ""))
     distinct = tuple(dict.fromkeys(checksums))
-    return Entry(path, size, mtime_ns, path.endswith("/"), version, attributes, distinct)
+    details = tuple((name, headers[header]) for header, name in _DETAILS if header in headers)
+    is_dir = path.endswith("/")
+    return Entry(path, size, mtime_ns, is_dir, version, attributes, distinct, details=details)
 
 
 def strong_digest(entry: Entry) -> Checksum | None:
