@@ -49,7 +49,7 @@ class S3FileSystem(Extras, Awaitable):
     scheme = "s3"
     default_block_size = 50 * 2**20
     _extra_tokenize_attributes = ("default_block_size", "scheme")
-    _marks_directories = False
+    _marks_directories = _keeps_times = False
     _reader_class = s3fs_files.Reader
     _cached_reader_class = s3fs_files.CachedReader
     _writer_class = s3fs_files.Writer

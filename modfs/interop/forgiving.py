@@ -22,12 +22,13 @@ class ForgivingFile(WritableFile):
 
     _face: weakref.ref[Any] | None = None
     _saw_failure = False
+    _collector: _Collector  # On the class, since a module's names may be gone at exit.
 
     def __init__(self, location: Location, options: WriteOptions) -> None:
         self._earlier_crash = id(getattr(sys, "last_traceback", None))
         self._extends = options.append
         super().__init__(location, options)
-        _collector.watch()
+        self._collector.watch(self, (self._writer, location))
 
     def handed_out_as(self, face: object) -> None:
         """Name the object that the program holds, and may have wrapped."""
@@ -48,8 +49,7 @@ class ForgivingFile(WritableFile):
     def __del__(self) -> None:
         if self._is_open:
             self.notice_failure()
-            if not _collector.postpone(self):
-                super().__del__()
+        self._collector.dispose_of(self)
 
     def _give_up(self) -> bool:
         crashed = self._earlier_crash != id(getattr(sys, "last_traceback", None))
@@ -111,20 +111,27 @@ class _Collector:
     def __init__(self) -> None:
         self._thread: int | None = None
         self._waiting: list[ForgivingFile] = []
+        self._needed: dict[int, object] = {}
 
-    def watch(self) -> None:
+    def watch(self, file: ForgivingFile, needed: object) -> None:
+        """Keep what is `needed` to publish out of any cycle, where it would be finalised too."""
+        self._needed[id(file)] = needed
         if self not in gc.callbacks:
             gc.callbacks.append(self)
 
-    def postpone(self, file: ForgivingFile) -> bool:
-        if is_collecting := self._thread == threading.get_ident():
+    def dispose_of(self, file: ForgivingFile) -> None:
+        if self._thread == threading.get_ident():
             self._waiting.append(file)
-        return is_collecting
+            return
+        try:
+            WritableFile.__del__(file)
+        finally:
+            self._needed.pop(id(file), None)
 
     def __call__(self, phase: str, info: object) -> None:
         self._thread = threading.get_ident() if phase == "start" else None
         while self._waiting:
-            WritableFile.__del__(self._waiting.pop())
+            self.dispose_of(self._waiting.pop())
 
 
-_collector = _Collector()
+ForgivingFile._collector = _Collector()

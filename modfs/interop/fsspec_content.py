@@ -155,7 +155,14 @@ class Content(Queries):
             except OSError as error:
                 return error
 
-        return dict(zip(names, overlapped(read, names), strict=True))
+        if options:
+            return dict(zip(names, overlapped(read, names), strict=True))
+        stored = {name: self._stored(name) for name in names}
+        current = {name: uri for name, (uri, version) in stored.items() if version is None}
+        old = [name for name in names if name not in current]
+        batched = (data for _, data in self._modfs.read_many(current.values(), errors="yield"))
+        found = dict(zip([*current, *old], [*batched, *overlapped(read, old)], strict=True))
+        return {name: found[name] for name in names}
 
     def cat_ranges(
         self,

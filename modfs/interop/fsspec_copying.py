@@ -16,16 +16,20 @@ from fsspec.utils import isfilelike
 
 from modfs import transfer
 from modfs.errors import TransferError
+from modfs.host.threads import map_ordered
 from modfs.interop.fsspec_content import Content, writing_mode
 from modfs.interop.fsspec_keywords import Labels, labels_from, refuse
 from modfs.interop.fsspec_names import below, local_name
-from modfs.interop.fsspec_queries import overlapped
+from modfs.interop.fsspec_queries import CALLS_AT_ONCE, overlapped
 from modfs.interop.fsspec_transfers import Step, plan
+from modfs.storage import read_many
 
 
 class Copying(Content):
     _marks_directories = True
     """Whether a directory outlives its files, as fsspec has it. On a store that takes a marker."""
+    _keeps_times = True
+    """Whether files that are named in a list keep their times and modes, at a request each."""
 
     @functools.cached_property
     def _disk(self) -> Copying:
@@ -173,6 +177,8 @@ class _Route:
     def run(self, steps: list[Step], callback: Any) -> None:
         """Files that keep their names go to the engine together, a directory's at a time."""
         callback.set_size(len(steps))
+        if len(steps) > 1 and self._source._keeps_times != self._target._keeps_times:
+            steps = self._without_small_files(steps, callback)
         groups: dict[object, list[Step]] = defaultdict(list)
         for step in steps:
             folder, _, name = step.target.rpartition("/")
@@ -181,6 +187,25 @@ class _Route:
             groups[folder if keeps_name else step].append(step)
         for group in overlapped(self._run_group, groups.values()):
             callback.relative_update(len(group))
+
+    def _without_small_files(self, steps: list[Step], callback: Any) -> list[Step]:
+        """Carry small files in batches. Give the steps that are left, failed reads among them."""
+        files = [it for it in steps if not it.is_dir and not self._source._stored(it.source)[1]]
+        uris = (self._source._uri(step.source) for step in files)
+        found = read_many.read_small(self._modfs.host, uris, read_many.MEMORY // 2)
+
+        def write(pair: tuple[Step, tuple[str, read_many.Found]]) -> Step | None:
+            step, (_, data) = pair
+            if not isinstance(data, bytes):
+                return None
+            self._modfs.write_bytes(self._target._uri(step.target), data, **self._labels)
+            return step
+
+        done = set()
+        for step in filter(None, map_ordered(write, zip(files, found, strict=True), CALLS_AT_ONCE)):
+            done.add(step)
+            callback.relative_update()
+        return [step for step in steps if step not in done]
 
     def _run_group(self, steps: list[Step]) -> list[Step]:
         if len(steps) > 1:

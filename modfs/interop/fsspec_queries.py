@@ -27,7 +27,7 @@ from modfs.storage import walk
 Info = dict[str, Any]
 T = TypeVar("T")
 
-_CALLS_AT_ONCE = 16
+CALLS_AT_ONCE = 16
 
 
 class Queries(AbstractFileSystem):  # type: ignore[misc]
@@ -276,4 +276,4 @@ def is_real_directory(info: Mapping[str, Any]) -> bool:
 
 
 def overlapped(call: Callable[[Any], T], items: Collection[Any]) -> Iterator[T]:
-    return threads.map_ordered(call, items, min(len(items), _CALLS_AT_ONCE))
+    return threads.map_ordered(call, items, min(len(items), CALLS_AT_ONCE))

@@ -6,6 +6,8 @@ import errno
 import glob
 import os
 import pathlib
+import posixpath
+import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -13,10 +15,10 @@ from typing import Any, Literal, Self
 
 from pathlib_abc import ReadablePath, WritablePath
 
-from modfs.errors import os_error
+from modfs.errors import UnsupportedOperationError, os_error
 from modfs.filesystem import default_filesystem
 from modfs.host.location import Location
-from modfs.interop.pure_path import PurePath, parse
+from modfs.interop.pure_path import Pattern, PurePath, parse, pattern_text
 from modfs.plugin import Entry
 from modfs.storage import walk
 
@@ -26,7 +28,7 @@ class PathInfo:
 
     def __init__(self, uri: str, entry: Entry | None = None) -> None:
         self._uri = uri
-        self._found, self._is_known = entry, entry is not None
+        self._found, self._is_known = entry, entry is not None or "\0" in uri
 
     @property
     def _entry(self) -> Entry | None:
@@ -57,6 +59,21 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
 
     _info: PathInfo | None = None
 
+    @classmethod
+    def cwd(cls) -> Self:
+        return cls(os.getcwd())
+
+    @classmethod
+    def home(cls) -> Self:
+        return cls(pathlib.Path.home())
+
+    @classmethod
+    def from_uri(cls, uri: str) -> Self:
+        path = cls(re.sub(r"^file:/(?!/)", "file:///", uri))
+        if not path.is_absolute() or uri.startswith("/"):
+            raise ValueError(f"{path!r} is no absolute URI")
+        return path
+
     def absolute(self) -> Self:
         return self if self._anchor else self.with_segments(os.getcwd(), self)
 
@@ -69,7 +86,7 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         return self
 
     def expanduser(self) -> Self:
-        return self if self._anchor else self.with_segments(os.path.expanduser(self))
+        return self if self._anchor else self.with_segments(pathlib.Path(self).expanduser())
 
     # Asking. Only `info` remembers.
 
@@ -90,12 +107,48 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
     def is_symlink(self) -> bool:
         return PathInfo(self._text).is_symlink()
 
-    def stat(self) -> os.stat_result:
+    def is_fifo(self) -> bool:
+        return not self._is_uri and pathlib.Path(self).is_fifo()
+
+    def is_socket(self) -> bool:
+        return not self._is_uri and pathlib.Path(self).is_socket()
+
+    def is_block_device(self) -> bool:
+        return not self._is_uri and pathlib.Path(self).is_block_device()
+
+    def is_char_device(self) -> bool:
+        return not self._is_uri and pathlib.Path(self).is_char_device()
+
+    def is_junction(self) -> bool:
+        return False
+
+    def is_mount(self) -> bool:
+        """The root of a bucket or a server counts as one."""
+        return not self._names and self.exists() if self._is_uri else os.path.ismount(self)
+
+    def lstat(self) -> os.stat_result:
+        return self.stat(follow_symlinks=False)
+
+    def owner(self, *, follow_symlinks: bool = True) -> str:
+        import pwd
+
+        status = os.stat(self._on_disk("owner"), follow_symlinks=follow_symlinks)
+        return pwd.getpwuid(status.st_uid).pw_name
+
+    def group(self, *, follow_symlinks: bool = True) -> str:
+        import grp
+
+        status = os.stat(self._on_disk("group"), follow_symlinks=follow_symlinks)
+        return grp.getgrgid(status.st_gid).gr_name
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
         """On a store, only the kind, size and times mean anything."""
         if not self._is_uri:
-            return os.stat(self)
+            return os.stat(self, follow_symlinks=follow_symlinks)
         entry = default_filesystem().stat(self._text)
         mode = stat.S_IFDIR | 0o755 if entry.is_dir else stat.S_IFREG | 0o644
+        if entry.link is not None and not follow_symlinks:
+            mode, entry = stat.S_IFLNK | 0o777, entry._replace(size=len(os.fsencode(entry.link)))
         nanoseconds = entry.mtime_ns or 0
         times = {f"st_{kind}time": nanoseconds / 1e9 for kind in "amc"}
         exact_times = {f"{name}_ns": nanoseconds for name in times}
@@ -125,9 +178,22 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
             child._info = PathInfo(child._text, entry)
             yield child
 
-    def glob(self, pattern: str) -> Iterator[Self]:
+    def glob(
+        self,
+        pattern: Pattern,
+        *,
+        case_sensitive: bool | None = None,
+        recurse_symlinks: bool = False,
+    ) -> Iterator[Self]:
         """As in Python 3.13, a final `**` gives files too, and the directory where it starts."""
+        if recurse_symlinks:
+            raise UnsupportedOperationError(
+                "** never enters a link: use walk(follow_symlinks=True)"
+            )
+        pattern = pattern_text(pattern)
         anchor, segments = parse(pattern)
+        if case_sensitive is False:
+            segments = tuple(map(_in_any_case, segments))
         if anchor:
             raise NotImplementedError("Non-relative patterns are unsupported")
         if not segments:
@@ -146,8 +212,8 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         base = self._anchor + "".join(f"{glob.escape(name)}/" for name in self._names)
         return set(map(self.with_segments, default_filesystem().glob((base or "./") + pattern)))
 
-    def rglob(self, pattern: str) -> Iterator[Self]:
-        return self.glob(f"**/{pattern}")
+    def rglob(self, pattern: Pattern, **options: Any) -> Iterator[Self]:
+        return self.glob(posixpath.join("**", pattern_text(pattern)), **options)
 
     def walk(
         self,
@@ -207,6 +273,8 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         errors: str | None = None,
         newline: str | None = None,
     ) -> int:
+        if not isinstance(data, str):
+            raise TypeError(f"data must be str, not {type(data).__name__}")
         with self.open("w", -1, encoding, errors, newline) as file:
             return int(file.write(data))
 
@@ -215,7 +283,8 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
     def touch(self, mode: int = 0o666, exist_ok: bool = True) -> None:
         """Create an empty file. On a store, one that exists keeps its time."""
         if not self._is_uri:
-            self.parent.mkdir(parents=True, exist_ok=True)
+            if not self.parent.exists():
+                self.parent.mkdir(parents=True, exist_ok=True)
             self._local().touch(mode, exist_ok)
         elif not (exist_ok and self.exists()):
             exclusive = "exclusive_write" in _locate(self._text).mount.features or not exist_ok
@@ -259,6 +328,15 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         except OSError as error:
             raise location.explain(error) from None
 
+    def hardlink_to(self, target: str | os.PathLike[str]) -> None:
+        os.link(self.with_segments(target)._on_disk("hardlink_to"), self._on_disk("hardlink_to"))
+
+    def chmod(self, mode: int, *, follow_symlinks: bool = True) -> None:
+        self._on_disk("chmod").chmod(mode, follow_symlinks=follow_symlinks)
+
+    def lchmod(self, mode: int) -> None:
+        self.chmod(mode, follow_symlinks=False)
+
     def replace(self, target: str | os.PathLike[str]) -> Self:
         """Give a file or directory another name, on any scheme."""
         renamed = self.with_segments(target)
@@ -286,10 +364,28 @@ class Path(PurePath, ReadablePath, WritablePath):  # type: ignore[misc]
         """Going by the host refuses `s3:/bucket`, which pathlib would take for a folder."""
         return pathlib.Path("/" + _locate(self._text).path)
 
+    def _on_disk(self, method: str) -> pathlib.Path:
+        if self._is_uri:
+            raise UnsupportedOperationError(f"{method} needs a local path, and {self!r} is none")
+        return self._local()
+
     def _inside(self, directory: str | os.PathLike[str]) -> Self:
         if self.name in ("", ".", ".."):
             raise ValueError(f"{self!r} has no name to keep")
         return self.with_segments(directory, self._of("", (self.name,)))
+
+
+def _in_any_case(segment: str) -> str:
+    def widened(term: re.Match[str]) -> str:
+        if members := term["members"]:
+            # A `-` between the two spellings would make a range.
+            letters = "".join(re.findall(r"[^\W\d_]-[^\W\d_]|[^\W\d_]", members)).swapcase()
+            body, dash = (members[:-1], "-") if members.endswith("-") else (members, "")
+            return f"[{term['negated']}{body}{letters}{dash}]"
+        other = term[0].swapcase()
+        return f"[{term[0]}{other}]" if len(other) == 1 and other != term[0] else term[0]
+
+    return re.sub(r"\[(?P<negated>!?)(?P<members>\]?[^\]]*)\]|.", widened, segment, flags=re.S)
 
 
 def _locate(uri: str) -> Location:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import fnmatch
 import functools
 import os
 import pathlib
 import posixpath
 import re
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
 
 from pathlib_abc import JoinablePath
 
@@ -15,6 +17,13 @@ from modfs.host import uri as uris
 from modfs.redaction import redact
 
 _URI = re.compile(f"({uris.SCHEME.pattern})://([^/]*)/?(.*)", re.DOTALL)
+
+
+Pattern: TypeAlias = "str | os.PathLike[str]"
+
+
+def pattern_text(pattern: Pattern) -> str:
+    return str(pattern) if isinstance(pattern, PurePath) else os.fspath(pattern)
 
 
 def parse(text: str) -> tuple[str, tuple[str, ...]]:
@@ -65,7 +74,10 @@ class PurePath(JoinablePath):  # type: ignore[misc]
             if isinstance(segment, PurePath):
                 start, more = segment._anchor, segment._names
             else:
-                start, more = parse(os.fspath(segment))
+                text = os.fspath(segment)
+                if not isinstance(text, str):
+                    raise TypeError(f"A path is made of str, not {type(text).__name__}")
+                start, more = parse(text)
             if start:
                 # As a Windows path stays on its drive, a URI stays in its bucket.
                 anchor, names = anchor if start == "/" and anchor else start, more
@@ -99,6 +111,9 @@ class PurePath(JoinablePath):  # type: ignore[misc]
         if self._is_uri:
             raise TypeError(f"{self!r} is not a local path: use its own methods, or modfs.open")
         return self._text
+
+    def __bytes__(self) -> bytes:
+        return os.fsencode(self)
 
     def __repr__(self) -> str:
         return f"modfs.Path({redact(self._text)!r})"
@@ -134,6 +149,26 @@ class PurePath(JoinablePath):  # type: ignore[misc]
     def name(self) -> str:
         return self._names[-1] if self._names else ""
 
+    # Pythons differ on a name that ends in a dot, so ask the one that is running.
+
+    @property
+    def suffix(self) -> str:
+        return pathlib.PurePosixPath(self.name).suffix
+
+    @property
+    def suffixes(self) -> list[str]:
+        return pathlib.PurePosixPath(self.name).suffixes
+
+    @property
+    def stem(self) -> str:
+        return self.name.removesuffix(self.suffix)
+
+    def with_stem(self, stem: str) -> Self:
+        return self.with_name(pathlib.PurePosixPath(self.name).with_stem(stem).name)
+
+    def with_suffix(self, suffix: str) -> Self:
+        return self.with_name(pathlib.PurePosixPath(self.name).with_suffix(suffix).name)
+
     @property
     def parent(self) -> Self:
         return self._of(self._anchor, self._names[:-1])
@@ -147,11 +182,27 @@ class PurePath(JoinablePath):  # type: ignore[misc]
     def anchor(self) -> str:
         return self._anchor
 
+    @property
+    def drive(self) -> str:
+        """A URI's scheme and authority. With `root` it makes the `anchor`."""
+        return self._anchor[:-1]
+
+    @property
+    def root(self) -> str:
+        return self._anchor[-1:]
+
+    def is_reserved(self) -> bool:
+        return False
+
     def joinpath(self, *segments: str | os.PathLike[str]) -> Self:
         return self.with_segments(self, *segments)
 
     def __truediv__(self, segment: str | os.PathLike[str]) -> Self:
         return self.joinpath(segment) if isinstance(segment, str | os.PathLike) else NotImplemented
+
+    def __rtruediv__(self, segment: str | os.PathLike[str]) -> Self:
+        is_path = isinstance(segment, str | os.PathLike)
+        return self.with_segments(segment, self) if is_path else NotImplemented
 
     def with_name(self, name: str) -> Self:
         if not self._names:
@@ -173,14 +224,24 @@ class PurePath(JoinablePath):  # type: ignore[misc]
                 break
         raise ValueError(f"{self!r} is not in the subpath of {base!r}")
 
-    def match(self, pattern: str) -> bool:
+    def match(self, pattern: Pattern, *, case_sensitive: bool | None = None) -> bool:
         """Match a relative pattern from the right, and an absolute one as a whole."""
-        anchor, names = parse(pattern)
-        if anchor:
-            return bool(self.full_match(pattern))
-        if not names:
+        anchor, names = parse(pattern_text(pattern))
+        if not (anchor or names):
             raise ValueError("empty pattern")
-        return bool(self._of("", self._names[-len(names) :]).full_match("/".join(names)))
+        ours = self.parts if anchor else self.parts[-len(names) :]
+        theirs = (anchor, *names) if anchor else names
+        fold: Callable[[str], str] = str.lower if case_sensitive is False else str
+        return len(ours) == len(theirs) and all(
+            fnmatch.fnmatchcase(fold(name), fold(part))
+            for name, part in zip(ours, theirs, strict=True)
+        )
+
+    def full_match(self, pattern: Pattern, *, case_sensitive: bool | None = None) -> bool:
+        text = _spell(*parse(pattern_text(pattern)))
+        if case_sensitive is False:
+            return PurePath(self._text.lower()).full_match(text.lower())
+        return bool(super().full_match(text))
 
     def is_absolute(self) -> bool:
         return bool(self._anchor)

@@ -31,6 +31,7 @@ from modfs_s3.metadata import (
     digest_header,
     entry_from,
     etag_checksums,
+    has_opaque_etag,
     size_from,
     strong_digest,
     version_of,
@@ -197,15 +198,16 @@ class Writing:
                 elif response.status < 300:
                     bucket.traits.takes_md5 = False
         if response.status < 300:
-            self._learn(response, payload)
+            self._learn(response, payload, is_typical=not has_opaque_etag(headers))
         return response
 
-    def _learn(self, response: Response, payload: Payload) -> bool:
+    def _learn(self, response: Response, payload: Payload, is_typical: bool = True) -> bool:
         """Say whether the object has a strong digest, as it does unless encryption just began."""
         traits = self._bucket.traits
         if traits.checks_crc32 is None and CRC32_HEADER in response.headers:
             traits.checks_crc32 = True
-        traits.note_etag(response.headers, payload.digests.get("md5"))
+        if is_typical:  # Encryption that one write asked for says nothing of the others.
+            traits.note_etag(response.headers, payload.digests.get("md5"))
         return "md5" in payload.digests or bool(traits.etags_are_md5)
 
 

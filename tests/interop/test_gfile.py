@@ -1,4 +1,3 @@
-import gc
 import pickle
 import zipfile
 
@@ -97,10 +96,19 @@ class TestGFile:
             file.write("new"), 1 / 0
         assert modfs.read_bytes(f"{root}/a") == b"a"
 
-    def test_a_file_never_closed_is_discarded_with_a_warning(self, root):
-        with pytest.warns(Warning, match="closed"):
-            gfile.GFile(f"{root}/a", "w").write("new"), gc.collect()
-        assert not gfile.exists(f"{root}/a")
+    def test_a_closed_file_opens_again(self, root):
+        file = gfile.GFile(f"{root}/a", "w")
+        for text in ("first", "2nd"):
+            file.write(text)
+            file.close()
+        reader = gfile.GFile(f"{root}/a")
+        assert (reader.read(2), reader.close(), reader.read()) == ("2n", None, "2nd")
+
+    def test_a_file_that_was_discarded_takes_no_late_write(self, root):
+        with pytest.raises(ZeroDivisionError), gfile.GFile(f"{root}/a", "w") as file:
+            file.write("new"), 1 / 0
+        with pytest.raises(ValueError, match="closed"):
+            file.write("trailer")
 
     def test_a_plus_mode_reads_what_it_wrote(self, root):
         fill(root, "old")
