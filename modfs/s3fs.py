@@ -18,7 +18,6 @@ from fsspec.spec import make_instance
 from fsspec.utils import tokenize
 
 from modfs.errors import ConfigError, os_error
-from modfs.files.writable import WritableFile
 from modfs.filesystem import default_filesystem
 from modfs.host import uri as uris
 from modfs.interop import s3fs_files
@@ -93,6 +92,7 @@ class S3FileSystem(Extras, Awaitable):
         if unknown := sorted(options.keys() - UNNEEDED_OPTIONS):
             raise TypeError(f"S3FileSystem has no option {unknown[0]!r}")
         super().__init__(asynchronous=asynchronous, loop=loop)
+        self._originals = {}
         self.scheme = scheme or self.scheme
         self.anon, self.endpoint_url, self.use_ssl = anon, endpoint_url, use_ssl
         self.key, self.secret, self.token = key or username, secret or password, token
@@ -281,7 +281,7 @@ class S3FileSystem(Extras, Awaitable):
         if not self.split_path(path)[1]:
             raise ValueError(f"Attempt to open non key-like path: {path}")
         self._require_awareness(options.get("version_id"))
-        if "r" in mode:
+        if "r" in mode and "+" not in mode:
             options["cache_type"] = options.get("cache_type") or self.default_cache_type
         else:
             self._refuse_marker(path)
@@ -311,7 +311,9 @@ class S3FileSystem(Extras, Awaitable):
     def _labels(self, options: Mapping[str, Any]) -> Labels:
         return labels_from(labels_in(self.s3_additional_kwargs), options)
 
-    def _open_writable(self, uri: str, mode: str, labels: Labels) -> WritableFile:
+    def _open_writable(self, uri: str, mode: str, labels: Labels) -> Any:
+        if mode not in ("wb", "ab", "xb"):
+            return super()._open_writable(uri, mode, labels)
         location = self._modfs.host.locate(uri)
         given = labelling.for_write(location, **labels)
         options = WriteOptions(exclusive=mode == "xb", append=mode == "ab", attributes=given)

@@ -14,9 +14,8 @@ from fsspec.compression import compr
 from fsspec.core import get_compression
 from fsspec.utils import read_block
 
-from modfs.errors import os_error
+from modfs.errors import UnsupportedOperationError, os_error
 from modfs.files.random_access import RandomAccessFile
-from modfs.files.writable import WritableFile
 from modfs.host.location import Location
 from modfs.host.mount import Mount
 from modfs.interop.fsspec_files import CachedReader, Deferred, Reader, TextWriter, Writer
@@ -59,22 +58,23 @@ class Content(Queries):
             file = compress(file, mode="r") if compress else file
         else:
             uri, labels = self._uri(name), self._labels(options)
-            if binary_mode not in ("wb", "ab", "xb"):
-                raise NotImplementedError(f"File mode {mode!r} is not supported")
+            if compress and "+" in mode:
+                raise UnsupportedOperationError("A compressed file is read or written, not both")
             # fsspec promises this error at the open, and a store only gives it at the close.
-            if binary_mode == "xb" and self._modfs.exists(uri):
+            if "x" in mode and self._modfs.exists(uri):
                 raise self._error(errno.EEXIST, uri)
             pending = None
             if self._intrans if autocommit is None else not autocommit:
                 pending = Deferred(self._modfs, uri, binary_mode, labels)
                 self.transaction.files.append(pending)
-            beneath = pending.file if pending else self._open_writable(uri, binary_mode, labels)
-            file = self._writer_class(self, name, beneath, compress)
-            file.blocksize = block_size or file.blocksize
-            file._pending = pending if autocommit is not None else None
+            file = pending.file if pending else self._open_writable(uri, binary_mode, labels)
+            if "+" not in mode:
+                file = self._writer_class(self, name, file, compress)
+                file.blocksize = block_size or file.blocksize
+                file._pending = pending if autocommit is not None else None
         if "b" in mode:
             return file
-        wrapper = TextWriter if isinstance(file, Writer) else io.TextIOWrapper
+        wrapper = io.TextIOWrapper if binary_mode == "rb" else TextWriter
         return wrapper(file, encoding or "utf-8", errors, newline)
 
     def _open(self, path: Any, mode: str = "rb", **options: Any) -> Any:
@@ -106,8 +106,8 @@ class Content(Queries):
         uri, version_id = self._stored(path, version_id)
         return self._modfs.open_random(uri, version_id=version_id)
 
-    def _open_writable(self, uri: str, mode: str, labels: Labels) -> WritableFile:
-        return self._modfs.open_writable(uri, mode == "ab", mode == "xb", **labels)
+    def _open_writable(self, uri: str, mode: str, labels: Labels) -> Any:
+        return self._modfs.open(uri, mode, **labels)
 
     # Whole files and ranges
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import functools
 import shutil
 import sys
 from collections import defaultdict
@@ -31,11 +30,15 @@ class Copying(Content):
     _keeps_times = True
     """Whether files that are named in a list keep their times and modes, at a request each."""
 
-    @functools.cached_property
+    _local: Copying | None = None
+
+    @property
     def _disk(self) -> Copying:
-        disk = Copying(skip_instance_cache=True)
-        disk._own = self._own
-        return disk
+        if self._local is None:
+            disk = Copying(skip_instance_cache=True)
+            disk._own = self._own
+            self._local = disk
+        return self._local
 
     def copy(
         self,
@@ -285,7 +288,8 @@ class _Route:
                 if location.path:
                     self._modfs.copy(origin, there, recursive=True, **self._labels)
                 else:  # To `copy`, a bucket's root always means "into".
-                    self._modfs.sync(origin, there, **self._labels)
+                    inside = [entry.path for entry in self._modfs.scandir(origin)]
+                    transfer.copy(self._modfs.host, inside, below(there), True, **self._labels)
         except BaseException:
             if marks:
                 with contextlib.suppress(OSError):

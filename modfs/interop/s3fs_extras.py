@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from typing import Any
 
@@ -56,15 +55,12 @@ class Extras(Copying):
     scheme: str
     version_aware: bool
     s3_additional_kwargs: dict[str, Any]
+    _originals: dict[tuple[int, bool], Any]
 
     def __getattr__(self, name: str) -> Any:
         if name in _BLOCKING or name in _AWAITED:
             return getattr(self._real(name in _AWAITED and self.asynchronous), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-
-    @functools.cached_property
-    def _originals(self) -> dict[tuple[int, bool], Any]:
-        return {}
 
     def _real(self, asynchronous: bool = False) -> Any:
         """Give an instance of s3fs for the same store. One cannot cross a fork."""

@@ -32,7 +32,7 @@ def parse_arguments():
         parser.error(f"no row starts with {', '.join(unknown)}")
     arguments.rows = [row for row in ROWS if row.key.startswith(tuple(arguments.rows) or "")]
     needed = {name for row in arguments.rows for name in (row.peer, SERVERS.get(row.store))}
-    programs = needed - {None, "obstore", "fsspec", "open"}
+    programs = needed - {None, "obstore", "s3fs", "fsspec", "open"}
     if missing := sorted(name for name in programs if not shutil.which(name)):
         parser.error(f"put {', '.join(missing)} on PATH, as docs/performance.md describes")
     return arguments

@@ -32,6 +32,7 @@ def large(mebibytes):
 
 
 SMALL, FAR, MANY, LARGE = tree(5000), tree(2000), tree(50_000, 512), large(512)
+TINY = tree(1)
 
 
 def library(key, title, source, work, target, *mebibytes):
@@ -76,6 +77,8 @@ ROWS = [
         "cache-warm", "40 x 512 MiB, warm cache", "https", LARGE, workloads.warm_reads, "open", 1.3
     ),
     library("list", "Listing 5,000 keys", SMALL, workloads.listing, 1.15),
+    Row("standin-pandas", "pandas, 300 CSV files", "https", TINY, workloads.tables, "s3fs", 1.0),
+    Row("standin-xarray", "xarray, 400 zarr chunks", "https", TINY, workloads.cube, "s3fs", 1.0),
     Row("disk-first", "50,000 x 512 B disk to disk", "disk", MANY, up, "rsync", 1.1),
     Row("disk-same", "50,000 x 512 B on disk, unchanged", "disk", MANY, unchanged, "rsync", 1.5),
     local("stat", "stat"),

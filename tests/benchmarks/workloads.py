@@ -6,7 +6,7 @@ import sys
 import zlib
 from pathlib import Path
 
-from tests.benchmarks import library_jobs
+from tests.benchmarks import library_jobs, s3_programs
 from tests.benchmarks.library_jobs import MEBIBYTE, RANGE, small_name
 from tests.benchmarks.measuring import measure
 from tests.benchmarks.stores import crc32_of
@@ -176,6 +176,23 @@ def stream_write(bench, store, source, tool):
     assert store.crc32(name) == crc32_of([library_jobs.block()] * count)
     store.discard(name)
     return sample
+
+
+def _program(bench, store, tool, program, expected):
+    name = store.new_name()
+    command = [sys.executable, s3_programs.__file__, tool, program, store.spelled(name, tool)]
+    sample = bench.measure(command, store)
+    assert int(bench.output.read_text()) == expected, f"{tool} gave a wrong result in {program}"
+    store.discard(name)
+    return sample
+
+
+def tables(bench, store, source, tool):
+    return _program(bench, store, tool, "tables", 300 * sum(range(100)))
+
+
+def cube(bench, store, source, tool):
+    return _program(bench, store, tool, "cube", sum(range(400 * 1024)))
 
 
 def listing(bench, store, source, tool):
