@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+import threading
 from collections.abc import Iterator
 from types import FrameType
 
@@ -27,6 +28,7 @@ class Opened:
         # The traceback tells if one of them is raised anew.
         self._older = [(error, error.__traceback__) for error in _chain(sys.exception())]
         self._finalizer = _finalizer()
+        self._older_crash = _crash()
 
     def failure(self) -> BaseException | None:
         """Give the exception that is in flight, if it was raised since and is a failure."""
@@ -38,7 +40,7 @@ class Opened:
             is_over = depth and (traceback is None or traceback.tb_frame not in stack())
             if not is_an_end(error) and not is_over:
                 return error
-        return None
+        return crash if (crash := _crash()) is not self._older_crash else None
 
     def is_being_collected(self) -> bool:
         """Say whether the caller is a finalizer, other than one that opened the file itself."""
@@ -62,6 +64,13 @@ def _chain(error: BaseException | None) -> list[BaseException]:
         chain.append(error)
         error = error.__context__
     return chain
+
+
+def _crash() -> BaseException | None:
+    """In an exit handler, give the uncaught exception that ended the program."""
+    main = threading.main_thread()
+    is_exiting = threading.current_thread() is main and not main.is_alive()
+    return getattr(sys, "last_value", None) if is_exiting and not hasattr(sys, "ps1") else None
 
 
 def _finalizer() -> FrameType | None:

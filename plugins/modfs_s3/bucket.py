@@ -127,14 +127,18 @@ class Bucket:
         if not self.on_aws and is_odd(key):
             self._names.check_existing(key)
 
-    def check_new_name(self, key: str) -> None:
+    def check_spelling(self, key: str) -> None:
         """Refuse a key that S3 cannot hold, or that this store would alter."""
         check_key(key)
         if not self.on_aws and not key.isprintable():
             refuse_respelling(self.server(), key)
         if not self.on_aws and is_odd(key):
             self._names.check_new(key)
-        if self.traits.has_folders:
+
+    def check_new_name(self, key: str) -> None:
+        """Refuse also a key whose write would destroy a file above it."""
+        self.check_spelling(key)
+        if not self.on_aws and "/" in key and self.server() and self.traits.has_folders:
             self._names.refuse_files_above(key)
 
     def refuse_folder(self, key: str, response: Response) -> None:

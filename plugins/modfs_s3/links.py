@@ -26,7 +26,7 @@ class Links:
         return self._link("GET", path, expires, query, self._bucket.headers.reading)
 
     def presign_write(self, path: str, expires: int) -> str:
-        self._bucket.check_new_name(path)
+        self._bucket.check_spelling(path)
         return self._link("PUT", path, expires, {}, self._bucket.headers.creating)
 
     def _link(

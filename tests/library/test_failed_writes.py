@@ -141,6 +141,17 @@ def test_an_exit_handler_that_closes_a_writer_publishes_it_without_a_warning(pla
     assert place.files() == {"a": b"new"}
 
 
+@only("disk")
+def test_an_exit_handler_publishes_nothing_after_a_crash(place):
+    script = (
+        "import atexit, sys, modfs\nfile = modfs.open(sys.argv[1], 'w')\n"
+        "atexit.register(file.close)\nfile.write('half')\n1 / 0"
+    )
+    command = [sys.executable, "-c", script, place.put("a", b"old")]
+    assert subprocess.run(command, capture_output=True).returncode == 1
+    assert place.files() == {"a": b"old"}
+
+
 @only("disk", "minio", "five")
 @pytest.mark.parametrize("syncs", [0, 1, 3])
 def test_a_kill_leaves_the_old_content_or_the_last_sync(fs, place, syncs):

@@ -234,6 +234,7 @@ def test_a_file_and_a_folder_never_take_each_others_place(fs, top):
     fs.write_bytes(f"{top}/folder/inner", b"inner")
     fs.write_bytes(f"{top}/file", b"file")
     for below in ("file/x", "file/deeper/x"):
+        fs.close()  # The write is the first request of a new connection.
         with pytest.raises(NotADirectoryError, match="in the way"):
             fs.write_bytes(f"{top}/{below}", b"new")
     with pytest.raises(IsADirectoryError):

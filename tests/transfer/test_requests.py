@@ -69,6 +69,7 @@ def test_a_large_file_crosses_the_network_once(world, cost, proxy):
     size = 11 * MIB
     source, store = world.tree("disk", {"big": noise(size)}), world.tree("proxied")
     assert cost(world.copy, source / "big", store + "/") == {
+        "HeadObject": 1,  # Once for each bucket, to learn what server this is.
         "CreateMultipartUpload": 1,
         "UploadPart": 4,  # One byte, once for each bucket, shows whether its ETags are MD5s.
         "CompleteMultipartUpload": 1,
