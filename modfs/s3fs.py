@@ -24,6 +24,7 @@ from modfs.interop import s3fs_files
 from modfs.interop.forgiving import ForgivingFile
 from modfs.interop.fsspec_adapter import UNNEEDED_OPTIONS, ground_of, variant_of_default
 from modfs.interop.fsspec_async import Awaitable
+from modfs.interop.fsspec_content import writing_mode
 from modfs.interop.fsspec_keywords import Labels, labels_from, refuse
 from modfs.interop.fsspec_queries import Info
 from modfs.interop.s3fs_extras import Extras
@@ -162,7 +163,7 @@ class S3FileSystem(Extras, Awaitable):
         name, size = name.partition(_VERSION)[0], 0 if entry.is_dir else entry.size
         info: Info = {"name": name, "Key": name, "size": size, "Size": size}
         if entry.is_dir:
-            return info | {"type": "directory", "StorageClass": "DIRECTORY"}
+            return info | {"type": "directory", "StorageClass": "DIRECTORY", "VersionId": None}
         details = dict(entry.details)
         info |= {
             "type": "file",
@@ -228,10 +229,12 @@ class S3FileSystem(Extras, Awaitable):
         if options.pop("versions", False):
             self._require_awareness(True)
             return self._real().find(name, maxdepth, withdirs, detail, prefix, versions=True)
-        found = super().find(name, maxdepth, withdirs, detail, prefix, **options)
+        found = super().find(name, maxdepth, withdirs, True, prefix, **options)
+        if maxdepth is None and not self.split_path(name)[1]:
+            found.pop(name, None)  # s3fs counts a directory among what is found, but no bucket.
         if detail:
             self._with_version_ids(name, list(found.values()), maxdepth != 1)
-        return found
+        return found if detail else list(found)
 
     def walk(self, path: Any, *args: Any, **options: Any) -> Iterator[tuple[str, Any, Any]]:
         return super().walk(self._inside_a_bucket(path), *args, **options)
@@ -320,18 +323,35 @@ class S3FileSystem(Extras, Awaitable):
         return ForgivingFile(location, options)
 
     def pipe_file(  # type: ignore[override]
-        self, path: Any, data: Any = None, *args: Any, value: Any = None, **options: Any
-    ) -> None:
-        data = value if data is None else data
+        self, path: Any, data: Any = None, *, mode: str = "overwrite", **options: Any
+    ) -> dict[str, Any] | None:
+        """If `version_aware`, give the `VersionId` and `ETag` of what was written."""
+        data = options.pop("value", data)
         data = data.encode() if isinstance(data, str) else data
         if (other := self._connected_for(options)) is not self:
-            other.pipe_file(path, data, *args, **options)
-        elif self._spelling(path).endswith("/") and data == b"":
+            return other.pipe_file(path, data, mode=mode, **options)
+        if self._spelling(path).endswith("/") and data == b"":
             refuse(options)
             self._modfs.makedirs(self._uri(path))
+        elif self.version_aware:
+            with self.open(path, writing_mode(mode), **options) as file:
+                file.write(data)
+            return {"VersionId": file.version_id, "ETag": f'"{file._file.version}"'}
         else:
             self._refuse_marker(path)
-            super().pipe_file(path, data, *args, **options)
+            super().pipe_file(path, data, mode, **options)
+        return None
+
+    def put(
+        self, lpath: Any, rpath: Any, recursive: bool = False, *args: Any, **options: Any
+    ) -> None:
+        is_tree = recursive and isinstance(lpath, str | os.PathLike) and os.path.isdir(lpath)
+        if is_tree and isinstance(rpath, str) and not self.split_path(rpath)[1]:
+            with contextlib.suppress(PermissionError):
+                if not self.exists(rpath):  # The tree's top becomes the bucket.
+                    self.mkdir(rpath)
+                    lpath = lpath if rpath.endswith("/") else os.path.join(lpath, "")
+        super().put(lpath, rpath, recursive, *args, **options)
 
     def _refuse_marker(self, path: Any) -> None:
         if self._spelling(path).endswith("/"):

@@ -93,11 +93,13 @@ class Content(Queries):
         refuse({key: value for key, value in options.items() if key not in LABELS})
         block_size = None if block_size == "default" else block_size
         file = self._open_random(name, version_id)
-        if cache_type in (None, "readahead"):
+        size = options.get("size")
+        if cache_type in (None, "readahead") and (size is None or size == file.size):
             return self._reader_class(self, name, file, 0, block_size)
         caching = {
             "block_size": block_size,
-            "cache_type": cache_type,
+            "cache_type": cache_type or "readahead",
+            "size": size,
             "cache_options": cache_options,
         }
         return self._cached_reader_class(self, name, file, 0, caching)

@@ -93,7 +93,8 @@ class CachedReader(_ReadFile, AbstractBufferedFile):  # type: ignore[misc]
         caching: dict[str, Any] | None = None,
     ) -> None:
         self._file, self._caching = file, caching or {}
-        super().__init__(fs, path, size=file.size, **self._caching)
+        size = self._caching.get("size")
+        super().__init__(fs, path, **self._caching | {"size": file.size if size is None else size})
         self.seek(position)
 
     def _fetch_range(self, start: int, end: int) -> bytes:

@@ -32,6 +32,7 @@ _HINTS = frozenset(
     {
         "batch_size",
         "block_size",
+        "blocksize",
         "cache_options",
         "cache_type",
         "chunksize",

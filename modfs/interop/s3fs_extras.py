@@ -75,6 +75,7 @@ class Extras(Copying):
                 raise PermissionError(f"{self.scheme} is read-only, which s3fs would not heed")
             options = s3fs_options(resolved.options)
             options["s3_additional_kwargs"] |= self.s3_additional_kwargs
+            options["config_kwargs"] |= self.config_kwargs
             self._originals[key] = s3fs.S3FileSystem(
                 **options,
                 version_aware=self.version_aware,

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import abc
+import errno
+import io
 from typing import Any
 
 from fsspec.spec import AbstractBufferedFile
@@ -53,7 +55,14 @@ class _Read(S3File):
 
 
 class Reader(_Read, fsspec_files.Reader):
-    pass
+    def seek(self, loc: int, whence: int = io.SEEK_SET, /) -> int:
+        try:
+            return super().seek(loc, whence)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            # s3fs raises `ValueError`, and a disk `OSError`. This is both.
+            raise io.UnsupportedOperation("Seek before start of file") from None
 
 
 class CachedReader(_Read, fsspec_files.CachedReader):

@@ -70,10 +70,7 @@ def run(minio, tmp_path, program):
 
 def assert_all_from_modfs(requests):
     agents = {{k.lower(): v for k, v in it.headers.items()}.get("user-agent") for it in requests}
-    assert [
-        agent for agent in agents if "botocore" in str(agent).lower() or "aws" in str(agent)
-    ] == []
-    assert requests
+    assert agents == {"modfs"}
 
 
 @pytest.mark.slow
