@@ -877,6 +877,9 @@ class Base(Operations, Protocol):
     def can(self, operation: str) -> bool:
         """Say whether an operation works, natively or derived."""
 
+    def account(self) -> str:
+        """Give a digest of its options, which differs where the login that they give does."""
+
 
 class Wrapper(Backend):
     """A scheme that stands on another, as in `wrapper+base://authority/path`. Since api 1.1.
@@ -905,6 +908,12 @@ class Wrapper(Backend):
         Required without keeping `names`. The host sees by it where two URIs overlap.
         """
         return path
+
+    def on_change(self, path: str) -> None:
+        """Hear that a file, or all below a directory, is being changed through this scheme.
+
+        Called before and after each such operation, inherited ones included, even if it fails.
+        """
 
 
 _Error = TypeVar("_Error", bound=OSError)

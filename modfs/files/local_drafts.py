@@ -7,6 +7,7 @@ import errno
 import os
 import pathlib
 import shutil
+import stat
 import tempfile
 import time
 from typing import NamedTuple
@@ -17,9 +18,10 @@ from modfs.files.endings import Opened, is_an_end, is_quiet
 from modfs.files.transaction import Transaction
 from modfs.files.writable import WritableFile
 from modfs.host import forks, threads
+from modfs.host import uri as uris
 from modfs.host.host import Host
 from modfs.host.location import Location
-from modfs.plugin import Entry, WriteOptions
+from modfs.plugin import Attributes, Entry, WriteOptions
 from modfs.storage import caching, verify
 
 _LONGEST_TICK_NS = 2 * 10**9
@@ -29,6 +31,7 @@ class _Original(NamedTuple):
     entry: Entry
     state: tuple[int, ...]
     """Of the local copy, before the block."""
+    mode: int
 
 
 class Draft:
@@ -49,6 +52,9 @@ class Draft:
                 message = "It is a directory: end the URI with / to write into it"
                 raise location.explain(os_error(errno.EISDIR, message))
             self._is_directory = True
+        is_local = location.mount.scheme == uris.LOCAL_SCHEME
+        self._cache = None if is_local else caching.through_cache(self._host, location)[1]
+        self._directories: dict[str, Entry] = {}
         self._path = pathlib.Path(tempfile.mkdtemp(prefix="modfs-"), local_paths.name_of(location))
         try:
             self._originals = self._prepare()
@@ -84,33 +90,48 @@ class Draft:
             except BaseException as failure:
                 self._say_where(failure)
                 raise
+            finally:
+                if self._cache is not None:  # The next `local_path` reads through it.
+                    self._cache.on_change(self._location.path)
         self._remove_folder()
         if error is not None and is_quiet(error):
             cause = f"{self._location.shown} was cut short by {type(error).__name__}"
             unclosed.warn(f"{cause}, so it is discarded: leave the block first", self._site)
 
     def _prepare(self) -> dict[str, _Original]:
+        self._path.touch()
+        self._usual_mode = _mode_of(self._path)
+        self._path.unlink()
         if not self._revises:
             if self._is_directory:
                 self._path.mkdir()
             return {}
         if self._is_directory:
-            return dict(local_paths.copy_tree(self._location, self._path, self._bring))
+            note = self._directories.__setitem__
+            return dict(local_paths.copy_tree(self._location, self._path, self._bring, note))
         return {"": self._bring(self._location, self._path)}
 
     def _bring(self, location: Location, target: pathlib.Path) -> _Original:
         with target.open("xb") as file:
             entry = revising.download(self._host, location.uri, file)
+        if entry.attributes and entry.attributes.mode is not None:
+            target.chmod(entry.attributes.mode | stat.S_IRUSR | stat.S_IWUSR)
         # A time in the past, which even a change within this tick will move.
         past = time.time_ns() - _LONGEST_TICK_NS
         os.utime(target, ns=(past, past))
-        return _Original(entry, _state_of(target))
+        return _Original(entry, _state_of(target), _mode_of(target))
 
     def _publish(self) -> None:
         files, directories = self._written()
         originals, mount = self._originals, self._location.mount
         changed = [name for name in files if self._is_changed(name)]
-        removed = sorted(originals.keys() - files)
+        if swapped := (originals.keys() & directories) | (self._directories.keys() & files):
+            message = "A file and a directory cannot take each other's place: use another name"
+            raise self._at(min(swapped)).explain(os_error(errno.EEXIST, message))
+        gone = self._directories.keys() - directories
+        # What a link leads to is not the block's to remove.
+        links = {name for name in gone if self._directories[name].link is not None}
+        removed = _outside(links, originals.keys() - files)
         width = mount.width(caching.FILES_AT_ONCE)
         with Transaction(self._host) as transaction:
             opened = (
@@ -123,6 +144,8 @@ class Draft:
                     pass
         for name in removed:
             self._delete(name)
+        for name in reversed(_outside(links, gone)):
+            self._remove_directory(name)
         holding = {str(parent) for name in files for parent in pathlib.PurePath(name).parents}
         for name in directories:
             if (name or ".") not in holding and mount.can("makedirs"):
@@ -166,9 +189,13 @@ class Draft:
         return self._originals[name].entry if name in self._originals else None
 
     def _options(self, name: str) -> WriteOptions:
-        if not self._revises:
-            return WriteOptions()
-        return revising.options_for(self._at(name), self._entry(name))
+        options = WriteOptions()
+        if self._revises:
+            options = revising.options_for(self._at(name), self._entry(name))
+        before = self._originals[name].mode if name in self._originals else self._usual_mode
+        if (mode := _mode_of(self._path / name)) == before:
+            return options
+        return options._replace(attributes=(options.attributes or Attributes())._replace(mode=mode))
 
     def _require_unchanged(self, name: str) -> None:
         revising.require_unchanged(self._at(name), self._entry(name))
@@ -193,6 +220,16 @@ class Draft:
         except OSError as error:
             raise location.explain(error) from None
 
+    def _remove_directory(self, name: str) -> None:
+        """One stays if someone else has put a file into it."""
+        location, is_link = self._at(name), self._directories[name].link is not None
+        filesystem = location.mount.filesystem
+        try:
+            (filesystem.delete if is_link else filesystem.rmdir)(location.path)
+        except OSError as error:
+            if location.explain(error).errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                raise
+
     def _say_where(self, failure: BaseException) -> None:
         if not any(self._path.parent.iterdir()):
             self._remove_folder()
@@ -207,6 +244,14 @@ class Draft:
 
     def _remove_folder(self) -> None:
         shutil.rmtree(self._path.parent, ignore_errors=True)
+
+
+def _outside(folders: set[str], names: set[str]) -> list[str]:
+    return sorted(it for it in names if folders.isdisjoint(map(str, pathlib.PurePath(it).parents)))
+
+
+def _mode_of(path: pathlib.Path) -> int:
+    return path.stat().st_mode & 0o777
 
 
 def _state_of(path: pathlib.Path) -> tuple[int, ...]:

@@ -18,7 +18,7 @@ from modfs.host import uri as uris
 from modfs.host.host import Host
 from modfs.host.location import Location
 from modfs.host.mount import Mount
-from modfs.plugin import Wrapper
+from modfs.plugin import Entry, Wrapper
 from modfs.storage import caching, walk
 from modfs.toolkit.caching import Cache, Lease
 
@@ -93,7 +93,10 @@ def _fetch(
 
 
 def copy_tree(
-    top: Location, folder: pathlib.Path, bring: Callable[[Location, pathlib.Path], _T]
+    top: Location,
+    folder: pathlib.Path,
+    bring: Callable[[Location, pathlib.Path], _T],
+    on_directory: Callable[[str, Entry], object] = lambda name, entry: None,
 ) -> Iterator[tuple[str, _T]]:
     """Make a tree's directories, and call `bring` for each file. Give its name and the result."""
 
@@ -108,6 +111,7 @@ def copy_tree(
                 raise top.child(name).explain(os_error(errno.ESPIPE, "It is not a regular file"))
             if entry.is_dir:
                 (folder / name).mkdir()
+                on_directory(name, entry)
             else:
                 yield name
 

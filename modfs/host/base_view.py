@@ -31,6 +31,7 @@ class BaseView:
         self.features = mount.features
         self.low_latency = mount.low_latency
         self.can = mount.can
+        self.account = mount.account
         tables = (mount.filesystem, mount.random_access, mount.writable, mount.region)
         calls = {name: call for table in tables for name, call in vars(table).items()}
         calls["stat"] = mount.native["stat"]  # A prefix is no file, and looking costs a request.

@@ -28,6 +28,7 @@ from modfs.host.layers import plain_names
 from modfs.host.layers.concurrency import ConcurrencyLimit
 from modfs.host.loading.hooks import HookRegistry
 from modfs.host.past import as_it_was
+from modfs.host.stacking.changes import with_change_notices
 from modfs.host.stacking.tables import (
     stacked_features,
     stacked_table,
@@ -165,6 +166,8 @@ class Mount:
             table = {**table, "locate": lambda path: _within(self.view, *own_locate(path))}
         if base.is_flat:
             table = with_plain_markers(wrapper, table, instance.base.write_marker)
+        if type(wrapper).on_change is not Wrapper.on_change:
+            table = with_change_notices(table, instance.helper("on_change"))
 
         def identity() -> str:
             store, root = base.filesystem.locate("")
@@ -176,6 +179,9 @@ class Mount:
     def view(self) -> str:
         """Names the wrappers through which a place is seen. Two views may show different bytes."""
         return f"{self.base.view} as {self._instance.identity()}" if self.base else ""
+
+    def account(self) -> str:
+        return self._instance.identity() + (self.base.account() if self.base else "")
 
     @property
     def keeps_names(self) -> bool:

@@ -42,6 +42,9 @@ class Cache(Protocol):
     def can_hold(self, reader: Reader) -> bool:
         """Say whether reading all of the file is likely to make it so."""
 
+    def on_change(self, path: str) -> None:
+        """Stop trusting what is remembered of a file, or of all below a directory."""
+
     def lease(self) -> Lease: ...
 
     def holdings(self) -> Holdings: ...

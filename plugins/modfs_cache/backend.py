@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from modfs.plugin import (
     UNKNOWN_SIZE,
@@ -24,13 +25,22 @@ from modfs.plugin import (
 )
 from modfs.toolkit.caching import Held, Holdings
 from modfs.toolkit.sizes import parse_size
-from modfs_cache import remembered
+from modfs_cache import changes, remembered
 from modfs_cache.copies import Copy, label_in
 from modfs_cache.folder import Folder
 from modfs_cache.lending import Lease
 from modfs_cache.reading import CachedFile
 
 _CHEAP_TO_CHECK = 2**20
+
+
+class _Place(NamedTuple):
+    """What is known of a path before the store is asked."""
+
+    name: str
+    now: float
+    record: str | None
+    """Under `max_age`, the name of what is remembered of it. Each change gives it another."""
 
 
 class CacheBackend(Wrapper):
@@ -61,22 +71,25 @@ class CacheBackend(Wrapper):
             vars(self).update(open_revision=None, list_history=None, keeps_history=None)
 
     def open_reader(self, path: str) -> Reader:
-        place, now = _digest(*self.base.locate(path)), time.time()
-        forget = functools.partial(self._forget, place)
-        entry = (
-            remembered.recall(self._folder, place, path, self._max_age) if self._max_age else None
-        )
-        name = entry and self._name(place, entry, now)
+        place = self._place(path)
+        if place.record is None:
+            return self._around(self.base.open_reader(path), place)
+        entry = remembered.recall(self._folder, place.record, path, self._max_age)
+        name = entry and self._name(place, entry)
         if entry and name and os.path.exists(self._folder.file(name, "index")):
-            return self._cached(name, _Origin(self.base, entry, forget), is_sequential=False)
+            origin = _Origin(self.base, entry, functools.partial(self._forget, place))
+            return self._cached(name, origin, is_sequential=False)
         reader = self.base.open_reader(path)
-        if self._max_age and self._name(place, reader.entry, now):
-            remembered.remember(self._folder, place, reader.entry, now)
-        return self._around(reader, place, now)
+        if self._name(place, reader.entry):
+            remembered.remember(self._folder, place.record, reader.entry, place.now)
+        return self._around(reader, place)
 
     def open_revision(self, path: str, version_id: str) -> Reader:
-        place, now = _digest(*self.base.locate(path)), time.time()
-        return self._around(self.base.open_revision(path, version_id), place, now)
+        place = self._place(path)._replace(record=None)
+        return self._around(self.base.open_revision(path, version_id), place)
+
+    def on_change(self, path: str) -> None:
+        changes.record(self._folder, functools.partial(self.base.locate, path))
 
     def list_history(
         self, prefix: str, recursive: bool, cursor: str | None, limit: int
@@ -87,22 +100,29 @@ class CacheBackend(Wrapper):
     def keeps_history(self) -> bool:
         return self.base.keeps_history()
 
-    def _around(self, reader: Reader, place: str, now: float) -> Reader:
-        if (name := self._name(place, reader.entry, now)) is None:
+    def _place(self, path: str) -> _Place:
+        located, now = self.base.locate(path), time.time()
+        stamps = changes.stamps_of(self._folder, *located) if self._max_age else None
+        # What the store granted to one login it may refuse to another.
+        record = stamps and _digest(*located, stamps, self.base.account())
+        return _Place(_digest(*located), now, record)
+
+    def _around(self, reader: Reader, place: _Place) -> Reader:
+        if (name := self._name(place, reader.entry)) is None:
             return reader._replace(handle=reader)
         origin = _Origin(self.base, reader.entry, functools.partial(self._forget, place), reader)
         return self._cached(name, origin, reader.sequential)
 
-    def _name(self, place: str, entry: Entry, now: float) -> str | None:
+    def _name(self, place: _Place, entry: Entry) -> str | None:
         """Give the name of this content's copy, or None if nothing would show that it is stale."""
         if entry.special or entry.size == UNKNOWN_SIZE:
             return None
-        if entry.version is not None and entry.settles_ns <= now * 1e9:
-            return f"{place}-{_digest(entry.version, entry.size)}"
-        if not self._max_age:
+        if entry.version is not None and entry.settles_ns <= place.now * 1e9:
+            return f"{place.name}-{_digest(entry.version, entry.size)}"
+        if place.record is None:
             return None
-        period = now // self._max_age
-        return f"{place}-{_digest(entry.version, entry.size, entry.mtime_ns, period)}"
+        facts = entry.version, entry.size, entry.mtime_ns, place.record
+        return f"{place.name}-{_digest(*facts, place.now // self._max_age)}"
 
     def _cached(self, name: str, origin: _Origin, is_sequential: bool) -> Reader:
         entry, host = origin.entry, self.authority.rpartition("@")[2]
@@ -169,9 +189,10 @@ class CacheBackend(Wrapper):
     def clear(self) -> None:
         self._folder.clear()
 
-    def _forget(self, place: str) -> None:
-        with contextlib.suppress(OSError):
-            self._folder.remove(place)
+    def _forget(self, place: _Place) -> None:
+        if place.record is not None:
+            with contextlib.suppress(OSError):
+                self._folder.remove(place.record)
 
 
 def _digest(*facts: object) -> str:

@@ -5,6 +5,7 @@ block (8 bytes, or zeros). A block counts only if it matches, so no order of wri
 
 Hashing would make warm reads half as fast. So a copy that was found whole is sealed with its
 file's times, which any change moves, and with the machine's boot, since a power cut moves none.
+On a filesystem whose times can miss a change, each read checks its blocks all the same.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from collections.abc import Callable, Iterator
 
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
-from modfs_cache.folder import PAGE, SLOTS, Folder, first_lock
+from modfs_cache.folder import PAGE, SLOTS, Folder, first_lock, times_show_changes
 from modfs_cache.locks import open_for_update
 
 BLOCK = 256 * 2**10
@@ -38,6 +39,7 @@ class Copy:
         self.locks, self._lock = folder.enter(), first_lock(name)
         self._sealed_at: tuple[int, ...] | None = None
         self._first_absent = 0
+        self._trusts_times = times_show_changes(folder.path)
         self._closing = contextlib.ExitStack()
         self.fits = size + self.count * _HASH + 2 * PAGE <= folder.limit()
         """One that can never be whole takes only the room that is free."""
@@ -134,10 +136,14 @@ class Copy:
 
     def read(self, offset: int, length: int) -> bytes | None:
         """The seal is looked at last, so that a change during the read shows."""
+        if not self._trusts_times:
+            return None
         data = os.pread(self._data, length, offset)
         return data if len(data) == length and self.is_sealed else None
 
     def read_into(self, offset: int, view: memoryview) -> bool:
+        if not self._trusts_times:
+            return False
         while view and (count := os.preadv(self._data, [view], offset)):
             view, offset = view[count:], offset + count
         return not view and self.is_sealed
@@ -164,11 +170,16 @@ class Copy:
             if os.fstat(self._data).st_size == self.size and is_right(blocks()) and is_intact:
                 self._seal(state)
             else:
-                with self._folder.room(self.locks, 0):
-                    if not self.is_dropped:
-                        self._folder.remove(self.name)
+                self._drop()
+
+    def _drop(self) -> None:
+        with self._folder.room(self.locks, 0):
+            if not self.is_dropped:
+                self._folder.remove(self.name)
 
     def link(self, target: str) -> bool:
+        if not (self._trusts_times or all(map(self.load, range(self.count)))):
+            self._drop()
         with self._resealing() as is_sealed:
             if is_sealed:
                 os.link(self._folder.file(self.name, "data"), target)

@@ -3,7 +3,8 @@
 locks                       the locks, and in its first 16 bytes the room that is in use
 files/PLACE-VERSION.data    a file's blocks, each at its own offset
 files/PLACE-VERSION.index   see `copies`. Its time is that of the last use.
-files/PLACE.json            for `max_age`: the entry that the store last gave, and when
+changes                     see `changes`
+files/RECORD.json           for `max_age`: the entry that the store last gave, and when
 lent/RANDOM/                the names that `local_path` gives out, while their lock is held
 """
 
@@ -11,6 +12,8 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
+import mmap
 import os
 import shutil
 import stat
@@ -163,6 +166,20 @@ class Folder:
                 with contextlib.suppress(FileNotFoundError):
                     inodes.add(os.lstat(f"{folder}/{name}").st_ino)
         return inodes
+
+
+@functools.cache
+def times_show_changes(folder: str) -> bool:
+    """Try a store to a mapped page, which moves no time on tmpfs."""
+    probe = f"{folder}/probe-{os.urandom(8).hex()}"
+    with contextlib.suppress(OSError), open(probe, "x+b", buffering=0) as file:
+        os.unlink(probe)
+        file.write(b"0")
+        os.utime(file.fileno(), ns=(0, 0))
+        with mmap.mmap(file.fileno(), 1) as page:
+            page[0] += 1
+        return os.fstat(file.fileno()).st_mtime_ns != 0
+    return False
 
 
 def _record(locks: Locks, used: int) -> None:

@@ -206,3 +206,49 @@ def test_aio_has_all_of_it(place):
         return [data async for _, data in aio.read_many([place / "a"] * 2)]
 
     assert (asyncio.run(work()), sorted(place.files())) == ([b"one"] * 2, ["a", "b.gz"])
+
+
+def test_directories_that_the_block_removed_go(place):
+    place.fill({"d/a": b"1", "d/sub/deep/b": b"2"})
+    place.fs.makedirs(place / "d/hollow")
+    with place.fs.local_path(place / "d", "r+") as folder:
+        shutil.rmtree(folder / "sub")
+        (folder / "hollow").rmdir()
+    assert place.fs.listdir(place / "d") == ["a"]
+
+
+def test_removing_a_link_leaves_what_it_leads_to(tmp_path):
+    for name in ("data/sub", "run"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "data/sub/a").write_bytes(b"kept")
+    (tmp_path / "run/data").symlink_to(tmp_path / "data")
+    (tmp_path / "run/a").symlink_to(tmp_path / "data/sub/a")
+    with modfs.local_path(tmp_path / "run", "r+") as folder:
+        shutil.rmtree(folder / "data")
+        (folder / "a").unlink()
+    assert (os.listdir(tmp_path / "run"), files_in(tmp_path / "data")) == ([], {"sub/a": b"kept"})
+
+
+def test_a_directory_that_became_a_file_is_refused_before_anything_changes(place):
+    place.fill({"d/a": b"1", "d/sub/b": b"2"})
+    with kept_after(FileExistsError) as kept, place.fs.local_path(place / "d", "r+") as folder:
+        (folder / "a").write_bytes(b"changed")
+        shutil.rmtree(folder / "sub")
+        (folder / "sub").write_bytes(b"file")
+    assert [place.fs.read_bytes(place / name) for name in ("d/a", "d/sub/b")] == [b"1", b"2"]
+    assert kept == {"d/a": b"changed", "d/sub": b"file"}
+
+
+def test_a_mode_that_the_block_gives_is_kept_and_follows_a_rename(tmp_path):
+    def modes():
+        return {it.name: it.stat().st_mode & 0o777 for it in tmp_path.iterdir()}
+
+    (tmp_path / "old").touch(0o640)
+    with modfs.local_path(f"{tmp_path}/", "w") as folder:
+        for name in ("old", "key", "tool"):
+            (folder / name).write_text(name)
+        (folder / "key").chmod(0o600)
+    with modfs.local_path(tmp_path, "r+") as folder:
+        (folder / "key").rename(folder / "moved")
+        (folder / "tool").chmod(0o755)
+    assert modes() == {"old": 0o640, "moved": 0o600, "tool": 0o755}

@@ -1,17 +1,21 @@
 """`cache+base://`, judged by the requests that reach a real server and by what is on the disk."""
 
 import errno
+import mmap
 import multiprocessing
 import os
 import random
 import signal
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import modfs
+from modfs.plugin import Wrapper
 from modfs.testing import Conformance, Store
 from tests.support.fault_proxy import ALWAYS, FaultProxy
 
@@ -120,6 +124,97 @@ def test_under_max_age_two_versions_are_never_mixed(world):
         file.read_at(0, 10)
     world.put("a", DATA[::-1])
     world.cost(uri, DATA[::-1])
+
+
+class Unversioned(Wrapper):
+    """Nothing that it tells of a file shows a change that keeps the size."""
+
+    api = (1, 1)
+    keeps = frozenset({"names", "content"})
+
+    def open_reader(self, path):
+        reader = self.base.open_reader(path)
+        return reader._replace(entry=reader.entry._replace(version=None, mtime_ns=0), handle=reader)
+
+    def read_at(self, reader, offset, length):
+        return self.base.read_at(reader.handle, offset, length)
+
+    def close_reader(self, reader):
+        self.base.close_reader(reader.handle)
+
+
+def stream(fs, top):
+    with fs.open(f"{top}/d/a", "w") as file:
+        file.write("new")
+
+
+def through_local_path(fs, top):
+    with fs.local_path(f"{top.removeprefix('cache+')}/d/", "w") as folder:
+        (folder / "a").write_text("new")
+
+
+CHANGES = {
+    "write": (lambda fs, top: fs.write_text(f"{top}/d/a", "new"), "new"),
+    "stream": (stream, "new"),
+    "local_path": (through_local_path, "new"),
+    "copy": (lambda fs, top: fs.copy(f"{top}/e/a", f"{top}/d/a"), "new"),
+    "rename onto": (lambda fs, top: fs.rename(f"{top}/e/a", f"{top}/d/a"), "new"),
+    "rename away": (lambda fs, top: fs.rename(f"{top}/d/a", f"{top}/b"), None),
+    "rename its directory": (lambda fs, top: fs.rename(f"{top}/d", f"{top}/f"), None),
+    "remove": (lambda fs, top: fs.remove(f"{top}/d/a"), None),
+    "rmtree": (lambda fs, top: fs.rmtree(f"{top}/d"), None),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("base", ["s3", "mem", "unversioned+mem"])
+def test_under_max_age_a_change_through_the_cache_is_seen_by_all(world, base, change):
+    writer, top = world.fs, f"cache+{base}://{world.bucket}"
+    world.configure(max_age=10**9)
+    for fs in (writer, world.fs):
+        fs.register("unversioned", Unversioned)
+    writer.write_text(f"{top}/d/a", "old")
+    writer.write_text(f"{top}/e/a", "new")
+    assert world.fs.read_text(f"{top}/d/a") == "old"
+    act, expected = CHANGES[change]
+    act(writer, top)
+    if expected:
+        assert world.fs.read_text(f"{top}/d/a") == expected
+    else:
+        with pytest.raises(FileNotFoundError):
+            world.fs.read_text(f"{top}/d/a")
+
+
+def test_under_max_age_another_login_is_not_served_what_the_store_would_refuse_it(world):
+    world.configure(max_age=3600)
+    world.cost(uri := world.put("a"))
+    wrong = {**world.proxy.options, "secret_access_key": "not-the-secret-0123456789"}
+    other = modfs.ModularFileSystem({"s3": wrong, "cache": {"dir": world.folder, "max_age": 3600}})
+    with pytest.raises(PermissionError):
+        other.read_bytes(uri)
+    world.configure(max_age=3600)
+    assert (world.cost(uri), world.proxy.requests) == (0, [])
+
+
+@pytest.mark.parametrize("is_lent", [False, True])
+@pytest.mark.parametrize("parent", [None, "/dev/shm"], ids=["disk", "tmpfs"])
+def test_a_change_through_a_mapping_is_noticed(world, parent, is_lent):
+    if parent and not os.path.isdir(parent):
+        pytest.skip("this machine has no tmpfs")
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        world.folder = Path(folder)
+        world.configure()
+        world.cost(uri := world.put("a"))
+        (path,) = world.files("*.data")
+        path.chmod(0o600)
+        with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as pages:
+            assert world.cost(uri) == 0
+            pages[5] ^= 1
+        if is_lent:
+            with world.fs.local_path(uri) as lent:
+                assert lent.read_bytes() == DATA
+        world.cost(uri)
+        assert world.cost(uri) == 0
 
 
 def flip(path):
