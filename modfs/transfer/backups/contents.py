@@ -5,13 +5,25 @@ from __future__ import annotations
 import contextlib
 
 from modfs.errors import SourceChangedError
+from modfs.host.location import Location
 from modfs.host.mount import Mount
 from modfs.plugin import Checksum, Entry
-from modfs.storage import verify
+from modfs.storage import verify, walk
 from modfs.toolkit.checksums import ALGORITHMS, new_hash
 from modfs.transfer.backups.record import State
 from modfs.transfer.control import Pace
 from modfs.transfer.versions import lacks_attributes
+
+
+def look(place: Location) -> Entry | None:
+    """On a flat store, only its marker makes a directory anything to remove or to bring back."""
+    mount, path = place.mount, place.path
+    if not mount.is_flat or path[-1:] not in ("", "/"):
+        return walk.look(place)
+    with contextlib.suppress(FileNotFoundError):
+        marker: Entry | None = mount.native["stat"](path) if path else None
+        return marker and marker._replace(is_dir=True)
+    return None
 
 
 def state_of(mount: Mount, entry: Entry, pace: Pace) -> State:

@@ -16,11 +16,11 @@ from modfs.storage import walk
 from modfs.storage.spill import SpillMap
 from modfs.toolkit.paths import last_name, lineage, parent_prefix
 from modfs.transfer.backups import contents
-from modfs.transfer.backups.record import Change, Record, Root, State, without_password
+from modfs.transfer.backups.record import Change, Record, Root, State, store_of, without_password
 from modfs.transfer.backups.saving import OldFile, Shelf, save
 from modfs.transfer.control import RefusalError, StoppedError
 from modfs.transfer.finish import Round
-from modfs.transfer.model import Copy, Fail, Link, MakeDirectory, Note, Remove, Step
+from modfs.transfer.model import Copy, Fail, Link, MakeDirectory, Note, Remove, Step, Unlock
 from modfs.transfer.resolve import overlap
 from modfs.transfer.resolve.routes import share_a_store
 from modfs.transfer.route import Transfer, blame_source, blame_target, blaming, naming, place_of
@@ -41,6 +41,8 @@ class Backup:
         self._shelf = Shelf()
         self._directories: SpillMap[bool] = SpillMap()
         """The URIs of those that were there, or are recorded as new."""
+        self._unlocked: dict[str, list[Change]] = {}
+        """By root, the read-only directories that were opened up. Alone they start no record."""
         self._counts = Counter(added=0, replaced=0, deleted=0)
         self._is_admitted = self._has_many_trees = False
 
@@ -95,6 +97,8 @@ class Backup:
 
     def _release(self, transfer: Transfer, steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
         root = _root_of(transfer)
+        unlocked = self._unlocked.setdefault(root.uri, [])
+        unlocked += filter(None, (_unlocking(root, it) for it in steps if isinstance(it, Unlock)))
         acts = dict(act for step in steps for act in _acts_of(step))
         width = min(max(transfer.route.source.overlap, root.mount.overlap), len(acts))
         found = map_ordered(lambda act: self._foresee(transfer, root, *act), acts.items(), width)
@@ -109,14 +113,19 @@ class Backup:
                         self._has_many_trees and transfer.is_tree
                     )
                     kept = self._shelf.place(stem + change.name)
-                    change = change._replace(old=change.old._replace(kept=kept))
+                    change = change._replace(
+                        old=self._with_labels(change.old._replace(kept=kept), old)
+                    )
                     old_files.append(OldFile(old, self._open().folder.child(kept), not change.new))
                 changes += [*self._new_directories(root, change), change]
             if not transfer.route.is_local or len(changes) % 64 == 0:
                 yield []  # Large files that are under way need the scheduler.
-        if changes:
-            uri = without_password(root.absolute_uri)
-            self._open().add(Root(uri, transfer.route.policy.follow_link), changes)
+        if changes or (unlocked and self._record is not None):
+            uri, store = without_password(root.absolute_uri), store_of(root)
+            # A store that holds the record too is the right one under any address.
+            store = None if store == store_of(self._backups) else store
+            start = Root(uri, transfer.route.policy.follow_link, store)
+            self._open().add(start, [*self._unlocked.pop(root.uri), *changes])
             unsaved = save(self._run, root, old_files)
             errors |= {path: _unsaved(error) for path, error in unsaved.items()}
             done = (it for it in changes if root.prefix + it.name not in errors)
@@ -133,7 +142,7 @@ class Backup:
             self._run.pace.check()
             with blaming(blame_target):
                 is_new = isinstance(step, Copy | Link) and step.reason == "new"
-                old = None if is_new else walk.look(root.at(path))
+                old = None if is_new else contents.look(root.at(path))
                 before = old and _old_state(path, old, route.policy.follow_link, root.mount.is_flat)
             if isinstance(step, MakeDirectory):
                 return None if before else (Change(name, None, State("directory")), None)
@@ -149,6 +158,12 @@ class Backup:
         except OSError as error:
             return error
 
+    def _with_labels(self, state: State, old: Entry) -> State:
+        if old.attributes is None or "accept_metadata" in self._backups.mount.native:
+            return state
+        _, _, headers, metadata = old.attributes
+        return state._replace(headers=dict(headers) or None, metadata=dict(metadata) or None)
+
     def _new_directories(self, root: Location, change: Change) -> Iterator[Change]:
         """Give those that a write will make on its way."""
         if root.mount.is_flat or change.old is not None:
@@ -162,6 +177,7 @@ class Backup:
     def _open(self) -> Record:
         """A run that changes nothing leaves no record, so that an undo reaches the one before."""
         if self._record is None:
+            self._run.runs.register()
             self._record = Record.begin(self._backups, self._run.runs.token, self._heading)
             self._run.ledger.report.backup_run = self._record.id
         return self._record
@@ -186,6 +202,14 @@ def _acts_of(step: Step) -> list[tuple[str, _Write | None]]:
     return []
 
 
+def _unlocking(root: Location, step: Unlock) -> Change | None:
+    with contextlib.suppress(OSError):  # The step itself will fail, by name.
+        if now := root.mount.filesystem.stat(step.path).attributes:
+            old, new = (State("directory", mode=mode) for mode in (now.mode, step.mode))
+            return Change(step.path[len(root.prefix) :], old, new)
+    return None
+
+
 def _old_state(path: str, old: Entry, follows_link: bool, is_flat: bool) -> State | None:
     is_directory = path[-1:] in ("", "/")
     if old.link is not None and not (follows_link or is_directory):
@@ -193,10 +217,8 @@ def _old_state(path: str, old: Entry, follows_link: bool, is_flat: bool) -> Stat
     if old.special or (is_flat and is_directory and old.size > 0):
         raise os_error(errno.EINVAL, "It is no regular file, so no backup can hold it")
     mode = old.attributes and old.attributes.mode
-    if old.is_dir:  # On a flat store, only a marker is anything to remove or to bring back.
-        return (
-            State("directory", mode=mode) if is_directory and (old.version or not is_flat) else None
-        )
+    if old.is_dir:
+        return State("directory", mode=mode) if is_directory else None
     return State("file", old.size, mtime_ns=old.mtime_ns, mode=mode)
 
 

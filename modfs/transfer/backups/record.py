@@ -9,18 +9,18 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from modfs.errors import os_error
 from modfs.host.location import Location
 from modfs.host.threads import map_ordered
 from modfs.plugin import Attributes, WriteOptions
-from modfs.redaction import redact_uri
+from modfs.redaction import redact, redact_uri
 from modfs.storage import verify, walk
 from modfs.toolkit.checksums import crc32
 from modfs.toolkit.paths import last_name
 from modfs.transfer.report import RecordedRun
-from modfs.transfer.route import naming
+from modfs.transfer.route import naming, place_of
 
 FORMAT = 1
 _RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{8}")
@@ -40,6 +40,9 @@ class State(NamedTuple):
     mtime_ns: int | None = None
     mode: int | None = None
     link: str | None = None
+    headers: dict[str, str] | None = None
+    metadata: dict[str, str] | None = None
+    """These two only where the backup folder's store cannot hold them."""
 
 
 class Change(NamedTuple):
@@ -55,10 +58,19 @@ class Root(NamedTuple):
     uri: str
     follows_links: bool = False
     """Whether a link at a name was written through."""
+    store: str | None = None
+    """Which object store the URI meant, since an endpoint or an account is no part of it."""
 
 
 def without_password(uri: str) -> str:
     return _PASSWORD.sub(r"\1@", uri)
+
+
+def store_of(place: Location) -> str | None:
+    if not (place.mount.is_flat and "locate" in place.mount.native):
+        return None
+    with naming(place):
+        return redact(place_of(place.mount, place.prefix).store)
 
 
 def heading(
@@ -86,7 +98,8 @@ class Record:
             with naming(backups), contextlib.suppress(PermissionError):
                 mount.filesystem.makedirs(prefix)
                 mount.filesystem.set_attributes(prefix, Attributes(mode=0o700))
-        record._write("run.json", [{"format": FORMAT, "started": now.isoformat(), **heading}])
+        facts = {"format": FORMAT, "started": now.isoformat(), "token": token}
+        record._write("run.json", [{**facts, **heading}])
         return record
 
     def add(self, root: Root, changes: Sequence[Change]) -> None:
@@ -116,6 +129,10 @@ class Record:
             facts = {name: heading[name] for name in ("command", "sources", "targets", "undoes")}
             return RecordedRun(self.id, started, counts=counts, **facts)
 
+    def token(self) -> str | None:
+        with self._reading():
+            return cast("str | None", self._read("run.json")[0].get("token"))
+
     def changes(self) -> Iterator[tuple[Root, list[Change]]]:
         with self._reading():
             names = []
@@ -123,7 +140,8 @@ class Record:
                 names = [last_name(it.path) for it in walk.children(self.folder.child("steps/"))]
             for name in sorted(it for it in names if re.fullmatch(r"\d+\.jsonl", it)):
                 root, *lines = self._read(f"steps/{name}")
-                yield Root(root["uri"], root["follows_links"]), list(map(_change, lines))
+                start = Root(root["uri"], root["follows_links"], root.get("store"))
+                yield start, list(map(_change, lines))
 
     def _write(self, name: str, lines: Sequence[Mapping[str, object]]) -> None:
         file, data = (

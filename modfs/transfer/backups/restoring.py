@@ -11,13 +11,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from modfs.host.location import Location
 from modfs.host.threads import map_ordered
-from modfs.plugin import Attributes, Entry, os_error, temporary_owner
-from modfs.storage import walk
+from modfs.plugin import (
+    Attributes,
+    DeclinedError,
+    Entry,
+    Origin,
+    WriteOptions,
+    os_error,
+    temporary_owner,
+)
+from modfs.storage import labels, walk
 from modfs.storage.remove import Directories
 from modfs.storage.spill import SpillMap, Spool, batched
 from modfs.toolkit.paths import is_temporary, last_name, lineage, parent_prefix
 from modfs.transfer.backups import contents
-from modfs.transfer.backups.record import Change, Record, Root, State, without_password
+from modfs.transfer.backups.record import Change, Record, Root, State, store_of, without_password
 from modfs.transfer.control import Meter, StoppedError
 from modfs.transfer.finish import Round
 from modfs.transfer.model import (
@@ -43,6 +51,12 @@ _CHANGED = "It has changed since the run, so it is left as it is"
 
 def take_back(run: Run, record: Record, *, was_cut_short: bool) -> None:
     """The whole record is read first, so that a damaged one changes nothing."""
+    if not run.settings.dry_run:
+        run.runs.register()
+        token = record.token() if was_cut_short and run.runs.is_registered else None
+        if token is not None and not run.runs.is_dead(token, if_unknown=True):
+            reason = "This run is still going; stop it, or wait for its end"
+            raise record.folder.explain(os_error(errno.EBUSY, reason))
     by_root: defaultdict[Root, Spool[Change]] = defaultdict(
         lambda: run.closing.enter_context(contextlib.closing(Spool()))
     )
@@ -54,8 +68,6 @@ def take_back(run: Run, record: Record, *, was_cut_short: bool) -> None:
                 reason = f"The run's record is damaged: {change.name} lies outside {root.uri}"
                 raise record.folder.explain(os_error(errno.EBADMSG, reason))
             by_root[root].append(change)
-    if not run.settings.dry_run:
-        run.runs.register()
     serials = itertools.count(1)
     transfers = [_transfer_to(run, record.folder, root, serials) for root in by_root]
     run.admit(transfers)
@@ -71,6 +83,12 @@ def _transfer_to(run: Run, folder: Location, root: Root, serials: Iterator[int])
     known = without_password(login) + "/"
     uri = f"{login}/{root.uri[len(known) :]}" if root.uri.startswith(known) else root.uri
     target = run.host.locate(uri)
+    if root.store is not None and (store := store_of(target)) != root.store:
+        reason = (
+            f"The run changed it on {root.store}, but this is {store}; "
+            "give the endpoint, profile or configuration that the run had"
+        )
+        raise target.explain(os_error(errno.EXDEV, reason))
     pairing = Pairing(folder, Entry(folder.prefix, is_dir=True), target, False, None)
     policy = policy_for(pairing, run.command, run.settings, run.runs.token)
     policy = policy._replace(umask=0, follow_link=root.follows_links)
@@ -105,11 +123,14 @@ class _Undo:
         yield self._each(self._remove, added)
         with contextlib.closing(Directories()) as directories:
             for change in changes:
-                if change.new is not None and change.new.kind == "directory":
+                if change.old is None and change.new and change.new.kind == "directory":
                     directories.add(self._root.prefix + change.name)
             for level in directories.levels():
                 yield self._each(self._remove_directory, level)
-        yield self._each(self._restore, (it for it in changes if it.old is not None))
+        yield self._each(self._restore, (it for it in changes if it.old and not _unlocks(it)))
+        yield self._each(self._lock_again, (it for it in changes if _unlocks(it)))
+        if not self._run.settings.dry_run:
+            yield self._each(self._relabel, (it for it in changes if it.old and _labels(it.old)))
         modes = sorted(self._modes.items(), reverse=True)
         yield ([FinishDirectory(path, Attributes(mode=mode), "")] for path, mode in modes)
 
@@ -135,13 +156,15 @@ class _Undo:
 
     def _look(self, path: str) -> Entry | None:
         """Give what a file's name holds. On a flat store a directory of that name is apart."""
-        now = walk.look(self._root.at(path))
+        now = None if self._is_removed(path) else walk.look(self._root.at(path))
         if now is None or (now.is_dir and self._root.mount.is_flat) or self._is_removed(now.path):
             return None
         return now._replace(link=None) if self._route.policy.follow_link else now
 
     def _is_removed(self, path: str) -> bool:
-        return self._run.settings.dry_run and bool(self._removed.get(path))
+        """What showed through a link has gone with it."""
+        above = () if self._root.mount.is_flat else (it[:-1] for it in lineage(path))
+        return self._run.settings.dry_run and any(map(self._removed.get, (path, *above)))
 
     # Directories
 
@@ -157,6 +180,16 @@ class _Undo:
         mode = self._modes[path] = now.attributes.mode or 0
         return [Unlock(path, mode | 0o700)]
 
+    def _lock_again(self, change: Change) -> list[Step]:
+        """For one that the run opened up, and then deleted or did not live to close."""
+        assert change.old is not None
+        assert change.new is not None
+        now = walk.look(self._root.at(path := self._root.prefix + change.name))
+        mode = now and now.attributes and self._modes.get(path, now.attributes.mode)
+        if mode == change.new.mode and change.old.mode is not None:
+            self._modes[path] = change.old.mode
+        return []
+
     def _leftovers(self, path: str) -> list[Step]:
         def is_dead(name: str) -> bool:
             return self._run.runs.is_dead((temporary_owner(name) or "").partition("-")[0])
@@ -170,7 +203,7 @@ class _Undo:
     def _remove_directory(self, path: str) -> list[Step]:
         """One that holds anything stays. On a flat store, only its marker is the run's."""
         mount = self._root.mount
-        if walk.look(self._root.at(path)) is None or not path:
+        if contents.look(self._root.at(path)) is None or not path:
             return []
         inside = () if mount.is_flat else mount.filesystem.list_dir(path)
         return [Remove({path: 0}, "")] * all(self._is_removed(it.path) for it in inside)
@@ -207,6 +240,24 @@ class _Undo:
             raise os_error(errno.ENOENT, f"Its backup, {old.kept}, is missing")
         return [Copy(kept, path, reason, next(self._route.serials))]
 
+    def _relabel(self, change: Change) -> list[Step]:
+        """Give a file that is back the headers and metadata that only the record has held."""
+        old, mount = change.old, self._root.mount
+        assert old is not None
+        now, wanted = self._look(self._root.prefix + change.name), _labels(old)
+        if now is None or wanted is None or labels.are_on(now.attributes, wanted):
+            return []
+        kept = old.kept and walk.look(self._folder.child(old.kept))
+        if kept and self._is_as_it_was(now, old, kept):
+            whole = labels.laid_over(now.attributes or Attributes(), wanted)
+            options = WriteOptions(now.size, attributes=whole, amends=True)
+            try:
+                mount.filesystem.copy(Origin(mount.authority, now), now.path, options)
+            except DeclinedError:
+                reason = "It is back without its headers and metadata, which the run's record has"
+                raise os_error(errno.ENOTSUP, reason) from None
+        return []
+
     def _is_as_it_was(self, now: Entry, old: State, kept: Entry | None) -> bool:
         if old.kind == "link" or now.link is not None:
             return now.link == old.link
@@ -217,8 +268,7 @@ class _Undo:
         return have_one_content(self._route, kept, now, Meter(self._run.pace))
 
     def _restore_directory(self, path: str, old: State) -> list[Step]:
-        now = walk.look(self._root.at(path))
-        if now is not None and (now.version or not self._root.mount.is_flat):
+        if not self._is_removed(path) and contents.look(self._root.at(path)) is not None:
             return []
         if old.mode is not None and not self._root.mount.is_flat:
             self._modes[path] = old.mode
@@ -234,6 +284,15 @@ class _Undo:
         for name in lineage(directory) if "make_link" in self._root.mount.native else ():
             if self._link_at(self._root.prefix + name[:-1]):
                 raise os_error(errno.ENOTDIR, f"The link {last_name(name)!r} is in the way")
+
+
+def _unlocks(change: Change) -> bool:
+    return all(it is not None and it.kind == "directory" for it in (change.old, change.new))
+
+
+def _labels(old: State) -> Attributes | None:
+    headers, metadata = (tuple((it or {}).items()) for it in (old.headers, old.metadata))
+    return Attributes(headers=headers, metadata=metadata) if headers or metadata else None
 
 
 def _changed(new: State | None) -> OSError:

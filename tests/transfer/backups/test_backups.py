@@ -10,6 +10,7 @@ import modfs
 from modfs.plugin import os_error
 from modfs.transfer.backups.record import without_password
 from modfs.transfer.backups.saving import Shelf
+from tests.support.programs import free_port
 from tests.support.schemes import FiveMethodBackend
 from tests.transfer.world import (
     MIB,
@@ -240,6 +241,8 @@ def test_a_killed_run_is_taken_back(world):
     old = {f"{number % 5}/{number}": b"old" for number in range(60)}
     new = {f"{number % 7}/{number}": noise(100_000, number) for number in range(60)}
     source, target, backups = world.tree("disk", new), world.tree("disk", old), world.tree("disk")
+    for tree in (source, target):
+        os.chmod(tree / "0", 0o555)
     names = layout(target)
     options = "--delete", "--backup-dir", backups, "--bwlimit", "300K", "--jobs", "2"
     with start_modfs("sync", source, target, *options) as child:
@@ -248,6 +251,7 @@ def test_a_killed_run_is_taken_back(world):
     assert world.fs.backup_runs(backups)[0].counts is None
     world.fs.undo(backups)
     assert (target.files(), layout(target)) == (old, names)
+    assert os.stat(target / "0").st_mode & 0o777 == 0o555
 
 
 def test_an_undo_that_was_cut_short_is_finished_by_the_next(world, mirrored):
@@ -273,3 +277,59 @@ def test_no_two_old_files_can_share_a_place():
 def test_a_password_is_never_recorded():
     assert without_password("sftp://me:p@ss@host:22/a:b@c") == "sftp://me@host:22/a:b@c"
     assert without_password("sftp://me@host:22/a:b@c") == "sftp://me@host:22/a:b@c"
+
+
+@pytest.mark.parametrize("kind", ["disk", "s3"])
+def test_deleted_directories_come_back_empty_private_or_read_only(world, kind):
+    first = world.tree("disk", {"private/key": b"k", "locked/f": b"f"})
+    os.mkdir(first / "empty")
+    os.chmod(first / "private", 0o700)
+    os.chmod(first / "locked", 0o555)
+    target, backups, back = world.tree(kind), world.tree("disk"), world.tree("disk")
+    world.sync(first, target)
+    world.sync(world.tree("disk", {"a": b"a"}), target, delete=True, backup_dir=backups)
+    world.fs.undo(backups)
+    world.sync(target, back)
+    assert layout(back) == layout(first)
+    assert os.stat(back / "private").st_mode & 0o777 == 0o700
+    assert kind == "s3" or os.stat(back / "locked").st_mode & 0o777 == 0o555
+
+
+def test_a_dry_undo_does_not_look_through_a_link_that_it_would_remove(world):
+    source = world.tree("disk", {"real/f": b"new"})
+    os.symlink("real", source / "latest")
+    target, backups = world.tree("disk", {"latest/f": b"old", "real/f": b"new"}), world.tree("disk")
+    world.sync(source, target, delete=True, backup_dir=backups)
+    assert counts(world.fs.undo(backups, dry_run=True)) == counts(world.fs.undo(backups))
+
+
+def test_headers_and_metadata_come_back_from_a_backup_on_a_disk(world):
+    target, backups = world.tree("s3"), world.tree("disk")
+    labels = {"headers": {"content-encoding": "gzip"}, "metadata": {"owner": "ada"}}
+    world.fs.copy(world.tree("disk", {"f": b"f"}) / "f", target / "f", **labels)
+    before = world.fs.stat(target / "f").attributes
+    world.fs.delete(target / "f", backup_dir=backups)
+    world.fs.undo(backups)
+    assert world.fs.stat(target / "f").attributes == before
+
+
+def test_an_undo_refuses_a_bucket_of_the_same_name_at_another_endpoint(world):
+    target, backups = world.tree("s3", {"f": b"f"}), world.tree("disk")
+    world.fs.delete(target / "f", backup_dir=backups)
+    world.configure(target.partition(":")[0], endpoint_url=f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(OSError, match="give the endpoint"):
+        world.fs.undo(backups)
+
+
+def test_a_run_that_is_still_going_is_not_taken_back(world):
+    source = world.tree("disk", {"a": b"new", "b": noise(MIB)})
+    target, backups = world.tree("disk", {"a": b"old"}), world.tree("disk")
+    with start_modfs("sync", source, target, "--backup-dir", backups, "--bwlimit", "10K") as child:
+        try:
+            wait_until(lambda: list(backups.path.glob("*/steps/*.jsonl")))
+            with pytest.raises(OSError, match="still going"):
+                world.fs.undo(backups)
+        finally:
+            child.kill()
+    world.fs.undo(backups)
+    assert target.files() == {"a": b"old"}
