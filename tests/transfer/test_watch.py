@@ -9,14 +9,14 @@ import time
 import pytest
 
 import modfs
-from modfs.transfer.watching import loop, writers
+from modfs.transfer.watching import events, loop, writers
 from tests.transfer.world import SAMPLE, wait_until
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(loop, "QUIET_SECONDS", 0.3)
-    monkeypatch.setattr(loop, "_TICK_MS", 20)
+    monkeypatch.setattr(events, "TICK_MS", 20)
 
 
 class Watch:
@@ -92,7 +92,7 @@ def test_a_rescan_finds_what_no_event_told(world, monkeypatch):
             time.sleep(0.01)
             yield set()
 
-    monkeypatch.setattr(loop, "_events", silence)
+    monkeypatch.setattr(loop, "happenings", silence)
     monkeypatch.setattr(loop, "RESCAN_SECONDS", 0.1)
     source, target = world.tree("disk", SAMPLE), world.tree("disk")
     with watching(world, source, target):
@@ -166,3 +166,43 @@ def test_a_mistake_in_the_command_ends_the_watch_at_once(world):
         world.fs.watch(world.tree("disk"), world.tree("disk"))
     with pytest.raises(modfs.UnsupportedOperationError, match="local folder"):
         world.fs.watch(world.tree("mem", SAMPLE), world.tree("disk"))
+
+
+@pytest.mark.parametrize("upset", ["removed", "renamed", "odd name"])
+def test_events_go_on_after_whatever_ends_them(world, monkeypatch, upset):
+    monkeypatch.setattr(loop, "RESCAN_SECONDS", 3600)
+    source, target = world.tree("disk", {"a": b"1"}), world.tree("disk")
+    with watching(world, source, target) as watch:
+        if upset == "removed":
+            shutil.rmtree(source)
+        elif upset == "renamed":
+            os.rename(source, world.tree("disk"))
+        else:
+            with contextlib.suppress(OSError):  # Some disks take only UTF-8.
+                os.mkdir(os.fsencode(source) + b"/\xff")
+        for data in (b"2", b"3"):
+            source.fill({"a": data})
+            assert comes_to_hold(target, {"a": data})
+            watch.rest()
+
+
+def test_a_folder_that_takes_the_name_of_another_is_looked_into(world, monkeypatch):
+    monkeypatch.setattr(loop, "RESCAN_SECONDS", 3600)
+    source, target = world.tree("disk", {"best/sub/f": b"old"}), world.tree("disk")
+    newer = world.tree("disk", {"sub/f": b"new"})
+    with watching(world, source, target) as watch:
+        watch.rest()
+        os.rename(source / "best", world.tree("disk"))
+        os.rename(newer, source / "best")
+        assert comes_to_hold(target, {"best/sub/f": b"new"})
+
+
+def test_a_mirror_may_start_empty_but_not_empty_its_target(world):
+    source, target = world.tree("disk"), world.tree("disk")
+    os.mkdir(source)
+    with watching(world, source, target, delete=True):
+        source.fill({"first": b"1"})
+        assert comes_to_hold(target, {"first": b"1"})
+    os.remove(source / "first")
+    with pytest.raises(modfs.TransferError, match="holds no file"):
+        world.fs.watch(source, target, delete=True)

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import os
 import threading
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from modfs.errors import TransferError, UnsupportedOperationError, marks
-from modfs.host import uri as uris
 from modfs.host.host import Host
 from modfs.host.location import Location
 from modfs.plugin import Entry, TransferEvent, os_error
-from modfs.storage import walk
-from modfs.toolkit.paths import parent_prefix
+from modfs.storage import remove, walk
 from modfs.transfer import commands
 from modfs.transfer.filters import Filter
 from modfs.transfer.lists import NameList
 from modfs.transfer.options import URI
 from modfs.transfer.report import Progress, Report
+from modfs.transfer.route import naming
 from modfs.transfer.settings import Settings, settings_from
+from modfs.transfer.watching.events import happenings
 from modfs.transfer.watching.snapshot import Snapshot
 from modfs.transfer.watching.writers import OpenFiles
 
@@ -34,7 +33,6 @@ _RESCAN_SHARE = 0.05
 _LONGEST_RETRY_SECONDS = 30.0
 _MOST_NAMES = 2000
 """For more, listing the destination is cheaper than asking for each."""
-_TICK_MS = 200
 _EVERYTHING = "."
 
 
@@ -55,35 +53,13 @@ def watch(
         raise ValueError("A watch takes no dry_run, at, list of files, or size or age filter")
     if not (walk.look(source) or Entry("", is_dir=True)).is_dir:
         raise source.explain(os_error(errno.ENOTDIR, "A watch needs a directory"))
-    with contextlib.closing(_events(source)) as events:
+    with contextlib.closing(happenings(source)) as events:
         next(events)  # Watching starts before the first look, so that nothing falls between.
         mirror = _Mirror(host, source, target, delete, settings, on_pass)
         mirror.begin()
         while not stop.is_set():
             mirror.tick(next(events))
     return mirror.end()
-
-
-def _events(source: Location) -> Generator[set[str], None, None]:
-    """Give the directories in which something has happened, several times a second."""
-    import watchfiles
-
-    root = os.path.join(os.path.realpath("/" + uris.system_text(source.path)), "")
-    # Where the system's watches are used up, the rescans still find every change.
-    with contextlib.suppress(OSError, RuntimeError):
-        for changes in watchfiles.watch(
-            root,
-            watch_filter=None,
-            debounce=1000,
-            rust_timeout=_TICK_MS,
-            yield_on_timeout=True,
-            ignore_permission_denied=True,
-        ):
-            names = (os.fsencode(path.removeprefix(root)) for _, path in changes)
-            yield {parent_prefix(name.decode(errors="surrogateescape")) for name in names}
-    while True:
-        time.sleep(_TICK_MS / 1000)
-        yield set()
 
 
 class _Mirror:
@@ -105,31 +81,33 @@ class _Mirror:
         self._open_files = OpenFiles(source)
         self._owed: set[str] = set()
         """The names of the passes that failed."""
-        self._retry_due = self._retry_seconds = self._rescan_due = 0.0
+        self._retry_due = self._retry_seconds = self._rescan_due = self._rescan_allowed = 0.0
         self._deletions_due: float | None = None
 
     def begin(self) -> None:
         """What fails at once for a lasting reason is most likely a mistake in the command."""
         self._look(None)
         try:
-            self._pass({_EVERYTHING}, deletes=self._deletes)
+            self._pass({_EVERYTHING}, deletes=self._may_delete())
         except OSError as error:
             is_refusal = isinstance(error, TransferError) and not error.report.failed
             if is_refusal or not (isinstance(error, TransferError) or _is_outage(error)):
                 raise
             self._note_failure(error, {_EVERYTHING}, self._deletes)
 
-    def tick(self, directories: set[str]) -> None:
+    def tick(self, told: set[str] | None) -> None:
         if self._settings.progress is not None:  # It is also how a task is cancelled.
             self._settings.progress(Progress(scanning=False))
-        names = self._look(None if time.monotonic() >= self._rescan_due else directories)
+        if told is None:
+            self._rescan_due = self._rescan_allowed
+        names = self._look(None if time.monotonic() >= self._rescan_due else told or set())
         ready = self._open_files.ready()
         names = {name for name in names if not self._open_files.holds_back(name)} | ready
         if self._owed and time.monotonic() >= self._retry_due:
             names, self._owed = names | self._owed, set()
         if names:
             self._attempt(names, deletes=False)
-        elif self._deletions_due is not None and time.monotonic() >= self._deletions_due:
+        if self._deletions_due is not None and time.monotonic() >= self._deletions_due:
             self._deletions_due = None
             self._attempt({_EVERYTHING}, deletes=True)
 
@@ -139,14 +117,23 @@ class _Mirror:
         if self._deletes:
             with contextlib.suppress(TransferError):
                 self._pass({_EVERYTHING}, deletes=False)
-        return self._pass({_EVERYTHING}, deletes=self._deletes, is_last=True)
+        return self._pass({_EVERYTHING}, deletes=self._may_delete(), is_last=True)
 
-    def _look(self, directories: set[str] | None) -> set[str]:
+    def _may_delete(self) -> bool:
+        """An empty source is suspect in a sync, but a watch often starts before the first file."""
+        target = self._ends[1]
+        if not self._deletes or self._snapshot.has_files:
+            return self._deletes
+        with naming(target):
+            return remove.holds_anything(target)
+
+    def _look(self, told: set[str] | None) -> set[str]:
         started = time.monotonic()
-        changes = self._snapshot.look_at(directories)
+        changes = self._snapshot.look_at(told)
         now = time.monotonic()
-        if directories is None:
-            self._rescan_due = now + max(RESCAN_SECONDS, (now - started) / _RESCAN_SHARE)
+        if told is None:
+            self._rescan_allowed = now + (now - started) / _RESCAN_SHARE
+            self._rescan_due = max(now + RESCAN_SECONDS, self._rescan_allowed)
         is_postponed = changes.has_new_names and self._deletions_due is not None
         if self._deletes and (changes.has_removals or is_postponed):
             self._deletions_due = now + QUIET_SECONDS
@@ -162,9 +149,7 @@ class _Mirror:
 
     def _pass(self, names: set[str], *, deletes: bool, is_last: bool = False) -> Report:
         settings = self._settings
-        if is_whole := _EVERYTHING in names or "" in names or len(names) > _MOST_NAMES:
-            self._owed = set()
-        else:
+        if not (is_whole := _EVERYTHING in names or "" in names or len(names) > _MOST_NAMES):
             chosen = settings.filter or Filter([], [])
             settings = settings._replace(filter=chosen.only(NameList(names, must_exist=False)))
         assert is_whole or not deletes
@@ -177,6 +162,8 @@ class _Mirror:
         finally:
             if report is not None and self._on_pass is not None and not is_last:
                 self._on_pass(report)
+        if is_whole:
+            self._owed = set()
         return report
 
     def _note_failure(self, error: OSError, names: set[str], deletes: bool) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from modfs.host.location import Location
 from modfs.plugin import Entry
 from modfs.storage import walk
 from modfs.storage.crawl import Crawl
-from modfs.toolkit.paths import is_temporary, parent_prefix
+from modfs.toolkit.paths import is_temporary, lineage, parent_prefix
 from modfs.transfer.route import place_of
 from modfs.transfer.settings import Settings
 
@@ -31,10 +31,15 @@ class Snapshot:
         self._directories: dict[str, dict[str, int]] = {}
         """For each directory, a hash of each name's state."""
 
-    def look_at(self, directories: Iterable[str] | None) -> Changes:
-        """Look at some directories again, or at all, and at whatever is new inside them."""
+    @property
+    def has_files(self) -> bool:
+        return any(name[-1] != "/" for names in self._directories.values() for name in names)
+
+    def look_at(self, names: Collection[str] | None) -> Changes:
+        """Look again at some names, or at all. A directory may be another, so it is read whole."""
         changes, prefix, known = Changes(), self._source.prefix, self._directories
-        wanted = {""} if directories is None else set(map(self._nearest_known, directories))
+        wanted = {""} if names is None else {self._nearest_known(parent_prefix(it)) for it in names}
+        renewed = {""} if names is None else {f"{it}/" for it in names}
         found: dict[str, dict[str, int]] = {}
         crawl = Crawl(self._source.mount)
         for directory in wanted:
@@ -48,10 +53,9 @@ class Snapshot:
                 if is_temporary(name) or (self._filter and self._filter.excludes(name)):
                     continue
                 states[name[len(directory) :]] = 0 if is_directory else self._state_of(entry)
-                if (
-                    is_directory
-                    and name not in wanted
-                    and (directories is None or name not in known)
+                is_due = is_directory and name not in wanted
+                if is_due and (
+                    name not in known or not renewed.isdisjoint(("", *lineage(name), name))
                 ):
                     crawl.enter(entry.path)
             if is_last:
