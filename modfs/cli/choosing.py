@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from modfs.cli.parsing import URI, offset, together
+from modfs.cli.sources import brace_hint
 
 if TYPE_CHECKING:
     from datetime import datetime
+
+    from modfs.cli.session import Session
 
 LIMITS = ("larger", "smaller", "older", "newer")
 
@@ -74,10 +77,13 @@ choice_options = together(
 )
 
 
-def keywords(options: dict[str, Any]) -> dict[str, Any]:
+def keywords(session: Session, options: dict[str, Any]) -> dict[str, Any]:
     """Give the library's keywords for the options that were given."""
     if "" in options.get("include", ()):  # An unset variable must not widen a run to everything.
         raise click.UsageError("--include needs a pattern, but got an empty one")
+    for pattern in (*options.get("exclude", ()), *options.get("include", ())):
+        if hint := brace_hint(pattern):  # rclone would take them for alternatives.
+            session.say(f"modfs: {pattern}: {hint}")
     given = {name: value for name, value in options.items() if value is not None and value != ()}
     if given.get("files_from") == "-":
         from modfs.transfer.lists import names_in

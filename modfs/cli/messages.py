@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 
+from modfs.cli.sources import brace_hint
 from modfs.errors import InvalidURIError, ModfsError, SourceChangedError
 from modfs.plugin import TransferEvent
 from modfs.redaction import redact, redact_uri
@@ -60,10 +61,10 @@ def event_failure(event: TransferEvent) -> str:
 def failure_line(
     uri: str | None, cause: str, error: BaseException | None, cures: Mapping[int, str] | None = None
 ) -> str:
-    cause = re.sub(r"\s*\n\s*", " ", cause.strip())
-    if cure := _cure(cause, error, {**_CURES, **(cures or {})}):
+    cause, shown = re.sub(r"\s*\n\s*", " ", cause.strip()), redact(uri) if uri else ""
+    braces = {errno.ENOENT: hint} if (hint := brace_hint(shown)) else {}
+    if cure := _cure(cause, error, {**_CURES, **(cures or {}), **braces}):
         cause = f"{cause.removesuffix('.')}. {cure}"
-    shown = redact(uri) if uri else ""
     if isinstance(error, FileNotFoundError) and _LACKS_SCHEME.match(shown):
         shown = redact_uri(f"https://{shown}").removeprefix("https://")
     names_it = cause.startswith(f"{shown}: ") or (

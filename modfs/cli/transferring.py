@@ -91,7 +91,7 @@ def run_transfer(
     processes, dask = options.pop("processes", None), options.pop("dask", None)
     if processes and dask:
         raise click.UsageError("Choose one of --processes and --dask")
-    given = keywords(options) | ({"reporter": reporter} if shares_reporter else {})
+    given = keywords(session, options) | ({"reporter": reporter} if shares_reporter else {})
     reporter.backup_dir = options.get("backup_dir")
 
     def start() -> Report:

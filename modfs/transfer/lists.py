@@ -108,5 +108,17 @@ class Picker:
                 raise
             if self._is_source and (self._names.must_exist or not is_absent):
                 for each in self._names.names_below(name):
-                    self.failures.append((each, OSError(error.errno, error.strerror or str(error))))
+                    reason = (error.strerror or str(error)) + _likely_cause(each) * is_absent
+                    self.failures.append((each, OSError(error.errno, reason)))
             return None
+
+
+def _likely_cause(name: str) -> str:
+    """Any of these may be part of a real name, so none is put right unasked."""
+    if name != name.strip():
+        return ". The list has a space before or after this name"
+    if "\\" in name:
+        return ". Write / between a name's parts"
+    if re.search(r"[\udc80-\udcff]", name):
+        return ". Save the list as UTF-8"
+    return ". Keep only the column of names in the list" * any(it in name for it in ",;\t")

@@ -111,3 +111,21 @@ def test_a_watch_makes_a_last_pass_on_sigterm():
         child.send_signal(signal.SIGTERM)
         assert child.wait(60) == 0
     assert contents("mirror") == contents("data")
+
+
+def test_braces_are_said_to_be_literal_in_a_name_and_in_a_filter(cli):
+    fill("data")
+    assert "Braces are literal" in cli("cp", "data/{a,b}.txt", "out/").only_message()
+    for option in ("--include", "--exclude"):
+        assert "Braces are literal" in cli("sync", "data", "out", option, "*.{txt,bin}").err
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [(b"a.txt ", "a space"), (b"d\\b", "Write /"), (b"\xe9", "UTF-8"), (b"a.txt,12", "column")],
+)
+def test_a_listed_name_that_is_missing_gets_its_likely_cause(cli, line, cause):
+    fill("data")
+    fill(".", {"list": line})
+    outcome = cli("cp", "--files-from", "list", "data", "out")
+    assert (outcome.status, cause in outcome.err) == (1, True)

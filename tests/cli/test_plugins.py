@@ -112,8 +112,18 @@ def test_check_passes_a_sound_store_and_leaves_only_what_was_there(cli, volume, 
 def test_check_names_the_cases_that_a_faulty_plugin_fails(cli, few_cases):
     outcome = cli("plugins", "check", "demo://store")
     assert outcome.status == 1
-    assert {line.split()[0] for line in outcome.lines} == {"failed"}
-    assert f" {len(outcome.lines)} failed" in outcome.err
+    statuses = [line.split()[0] for line in outcome.lines]
+    assert set(statuses) - {"advised"} == {"failed"}
+    assert f" {statuses.count('failed')} failed" in outcome.err
+
+
+def test_check_hands_the_server_on_and_prints_advice(cli, monkeypatch):
+    def check_uri(fs, uri, on_result, server):
+        on_result(live.Result("a case", "advised", server))
+
+    monkeypatch.setattr(live, "check_uri", check_uri)
+    outcome = cli("plugins", "check", "demo://store", "--server", "127.0.0.1:9")
+    assert (outcome.status, outcome.lines) == (0, ["advised  a case: 127.0.0.1:9"])
 
 
 def test_new_writes_a_project_once_and_says_what_comes_next(cli):

@@ -70,10 +70,8 @@ def check(
             output.line(f"{event.action:9}  {quoted(event.target or '')}{reason}")
 
     with refusing_bad_choices():
-        progress = None if quiet else display.update
-        found = transfer.check(
-            session.fs.host, src, dst, on_event=tell, progress=progress, **keywords(options)
-        )
+        progress, given = None if quiet else display.update, keywords(session, options)
+        found = transfer.check(session.fs.host, src, dst, on_event=tell, progress=progress, **given)
     counts = {name: getattr(found, name) for name in _COUNTS}
     if as_json:
         output.record({"equal": bool(found), **counts})

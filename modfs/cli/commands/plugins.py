@@ -146,10 +146,15 @@ def _option_value(value: Any) -> str:
 
 @plugins.command(examples="modfs plugins check s3://bucket/scratch")
 @click.argument("uri", type=URI)
+@click.option(
+    "--server", metavar="HOST:PORT", help="Also spoil requests to this server, through a proxy."
+)
 @click.option("-v", "--verbose", is_flag=True, help="Print the passed and skipped cases too.")
 @json_option
 @click.pass_context
-def check(context: click.Context, uri: str, verbose: bool, as_json: bool) -> None:
+def check(
+    context: click.Context, uri: str, server: str | None, verbose: bool, as_json: bool
+) -> None:
     """Run the conformance kit against a live store.
 
     It works in a new scratch folder under URI, and removes only that folder.
@@ -165,14 +170,14 @@ def check(context: click.Context, uri: str, verbose: bool, as_json: bool) -> Non
         detail = redact(result.detail)
         if _json_asked(context):
             session.output.record({**result._asdict(), "detail": detail})
-        elif verbose or result.status == "failed":
+        elif verbose or result.status in ("failed", "advised"):
             session.output.line(f"{result.status:<7}  {result.name}{detail and f': {detail}'}")
         session.output.flush()
         session.done_so_far = ", ".join(f"{count:,} {status}" for status, count in counts.items())
         if session.output.can_redraw:
             session.output.show_status(session.done_so_far)
 
-    check_uri(session.fs, uri, on_result)
+    check_uri(session.fs, uri, on_result, server=server)
     if _json_asked(context):
         session.output.record(counts)
     session.say(f"{counted(counts.total(), 'case')}: {session.done_so_far}")
