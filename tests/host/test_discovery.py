@@ -129,5 +129,5 @@ def test_a_local_call_imports_no_other_plugin_and_nothing_heavy():
 
 def test_every_method_is_a_function_of_the_module():
     methods = {name for name in vars(modfs.ModularFileSystem) if name[0] != "_"} - {"close"}
-    assert {name for name in modfs.__all__ if name[0].islower()} == methods
+    assert {name for name in modfs.__all__ if name[0].islower()} == {*methods, "install_fsspec"}
     assert all(getattr(modfs, name) for name in modfs.__all__)
