@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import os
+import hashlib
 import pathlib
 import shutil
 import stat
 import tempfile
-import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128
 
 from modfs.errors import os_error
-from modfs.files import local_paths, revising, unclosed
+from modfs.files import held_back, local_paths, revising, unclosed
 from modfs.files.endings import Opened, is_an_end, is_quiet
 from modfs.files.transaction import Transaction
 from modfs.files.writable import WritableFile
@@ -24,13 +25,11 @@ from modfs.host.location import Location
 from modfs.plugin import Attributes, Entry, WriteOptions
 from modfs.storage import caching, verify
 
-_LONGEST_TICK_NS = 2 * 10**9
-
 
 class _Original(NamedTuple):
     entry: Entry
-    state: tuple[int, ...]
-    """Of the local copy, before the block."""
+    digest: bytes
+    """Of the local copy, before the block. Its times could miss a store to a mapped page."""
     mode: int
 
 
@@ -66,7 +65,20 @@ class Draft:
             Opened(),
             unclosed.call_site(),
         )
+        unclosed.watch(self)
         return self._path
+
+    def __del__(self) -> None:
+        if self._give_up():
+            self._warn()
+
+    def _give_up(self) -> bool:
+        is_ours, self._generation = self._generation == forks.generation, None
+        return is_ours
+
+    def _warn(self) -> None:
+        cause = f"The block of {self._location.shown} was never left, so nothing was published"
+        unclosed.warn(f"{cause}. What was written is kept in {self._path}", self._site)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is None:  # `ExitStack.close` in a `finally` clause tells of none.
@@ -81,8 +93,7 @@ class Draft:
             raise error
 
     def _end(self, error: BaseException | None) -> None:
-        is_ours, self._generation = self._generation == forks.generation, None
-        if not is_ours:
+        if not self._give_up():
             return
         if error is None or is_an_end(error):
             try:
@@ -116,10 +127,7 @@ class Draft:
             entry = revising.download(self._host, location.uri, file)
         if entry.attributes and entry.attributes.mode is not None:
             target.chmod(entry.attributes.mode | stat.S_IRUSR | stat.S_IWUSR)
-        # A time in the past, which even a change within this tick will move.
-        past = time.time_ns() - _LONGEST_TICK_NS
-        os.utime(target, ns=(past, past))
-        return _Original(entry, _state_of(target), _mode_of(target))
+        return _Original(entry, _digest_of(target), _mode_of(target))
 
     def _publish(self) -> None:
         files, directories = self._written()
@@ -162,6 +170,9 @@ class Draft:
                 "close the file inside the block, or ask for a directory"
             )
             raise location.explain(os_error(errno.EBUSY, message))
+        if name := held_back.unfinished_below(path.parent):
+            message = f"{name} is still open, so its end may be missing: close it inside the block"
+            raise location.explain(os_error(errno.EBUSY, message))
         if not path.exists():
             raise location.explain(os_error(errno.ENOENT, "The block left nothing at its path"))
         if path.is_dir() != self._is_directory:
@@ -179,8 +190,12 @@ class Draft:
         return sorted(found.keys() - directories), ["", *sorted(directories)]
 
     def _is_changed(self, name: str) -> bool:
-        original = self._originals.get(name)
-        return original is None or original.state != _state_of(self._path / name)
+        original, path = self._originals.get(name), self._path / name
+        return (
+            original is None
+            or (original.entry.size, original.mode) != (path.stat().st_size, _mode_of(path))
+            or original.digest != _digest_of(path)
+        )
 
     def _at(self, name: str) -> Location:
         return self._location.child(name) if name else self._location
@@ -248,6 +263,12 @@ class Draft:
 
 def _outside(folders: set[str], names: set[str]) -> list[str]:
     return sorted(it for it in names if folders.isdisjoint(map(str, pathlib.PurePath(it).parents)))
+
+
+def _digest_of(path: pathlib.Path) -> bytes:
+    algorithm: Any = xxh3_128
+    with path.open("rb") as file:
+        return bytes(hashlib.file_digest(file, algorithm).digest())
 
 
 def _mode_of(path: pathlib.Path) -> int:

@@ -3,10 +3,13 @@
 import asyncio
 import contextlib
 import gzip
+import mmap
 import os
 import re
 import shutil
 import sqlite3
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -252,3 +255,51 @@ def test_a_mode_that_the_block_gives_is_kept_and_follows_a_rename(tmp_path):
         (folder / "key").rename(folder / "moved")
         (folder / "tool").chmod(0o755)
     assert modes() == {"old": 0o640, "moved": 0o600, "tool": 0o755}
+
+
+on_linux = pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="only Linux tells")
+
+
+@on_linux
+def test_a_change_through_a_mapping_is_published_though_no_time_shows_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/dev/shm")
+    (tmp_path / "a").write_bytes(b"aaaa")
+    with modfs.local_path(tmp_path / "a", "r+") as path, path.open("r+b") as file:
+        pages = mmap.mmap(file.fileno(), 0)
+        pages[0] += 1
+    pages.close()
+    assert files_in(tmp_path) == {"a": b"baaa"}
+
+
+@on_linux
+@pytest.mark.parametrize("name", ["a", ""], ids=["file", "directory"])
+def test_a_file_that_is_left_open_is_not_published_without_its_end(tmp_path, name):
+    (tmp_path / "a").write_bytes(b"old")
+    draft = modfs.local_path(f"{tmp_path}/{name}", "w")
+    with kept_after(OSError) as kept, contextlib.ExitStack() as later, draft as path:
+        later.enter_context(open(path if name else path / "a", "wb")).write(b"buffered")
+    assert (files_in(tmp_path), [*kept.values()]) == ({"a": b"old"}, [b"buffered"])
+
+
+def test_a_database_that_has_committed_may_stay_open(tmp_path):
+    with modfs.local_path(tmp_path / "a.db", "w") as path:
+        database = sqlite3.connect(path)
+        database.executescript("CREATE TABLE t (x); INSERT INTO t VALUES (1)")
+    database.close()
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as published:
+        assert published.execute("SELECT x FROM t").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize("ending", ["", "del block"])
+def test_a_block_that_is_never_left_fails_the_program_and_keeps_its_files(tmp_path, ending):
+    program = "import modfs; block = modfs.local_path('a', 'w'); block.__enter__().write_text('x')"
+    ran = subprocess.run(
+        [sys.executable, "-c", f"{program}; {ending}"],
+        cwd=tmp_path,
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    kept = Path(re.search(r"kept in (\S+)", ran.stderr)[1])
+    assert (ran.returncode, kept.read_text(), (tmp_path / "a").exists()) == (120, "x", False)
