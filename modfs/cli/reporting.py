@@ -90,6 +90,9 @@ class Reporter:
 
     def on_pass(self, report: Report) -> None:
         """Sum up one pass of a watch."""
+        if self.backup_dir and not self._quiet:
+            self._session.say(f"Each pass is a run of its own: {self._undo_command()} --list")
+        self.backup_dir = None
         if report.copied or report.updated or report.deleted or not self._is_between_passes:
             self._finish(report)
         self._session.output.clear_status()
@@ -141,13 +144,16 @@ class Reporter:
             self._session.say(self._summary(report))
         elif self._dry_run:  # Elsewhere -n means no-clobber, and copies.
             self._session.say("Dry run, nothing was changed")
-        if report.backup_run and self.backup_dir and not (self._quiet or self._is_between_passes):
-            import shlex
-
-            command = f"modfs undo {shlex.quote(self.backup_dir)} --run {report.backup_run}"
+        if report.backup_run and self.backup_dir and not self._quiet:
+            command = f"{self._undo_command()} --run {report.backup_run}"
             self._session.say(f"To take this back: {command}")
         if self._lost_output and not self._lost_output.reader_left:
             raise self._lost_output
+
+    def _undo_command(self) -> str:
+        import shlex
+
+        return f"modfs undo {shlex.quote(self.backup_dir or '')}"
 
     def _summary(self, report: Report) -> str:
         verb = "copied" if report.sources_kept else self._verb

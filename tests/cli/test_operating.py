@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from modfs import transfer
 from tests.cli.running import MODFS, TREE, contents, fill, started, wait_until
 
 
@@ -129,3 +130,14 @@ def test_a_listed_name_that_is_missing_gets_its_likely_cause(cli, line, cause):
     fill(".", {"list": line})
     outcome = cli("cp", "--files-from", "list", "data", "out")
     assert (outcome.status, cause in outcome.err) == (1, True)
+
+
+def test_a_watch_does_not_offer_one_pass_as_the_way_to_take_all_back(cli, monkeypatch):
+    def watch(host, src, dst, delete, stop, on_pass, **options):
+        on_pass(report := transfer.sync(host, src, dst, delete, **options))
+        return report
+
+    monkeypatch.setattr(transfer, "watch", watch)
+    fill("data")
+    said = cli("sync", "data", "mirror", "--watch", "--backup-dir", "b").err
+    assert ("modfs undo b --list" in said, "--run" in said) == (True, False)

@@ -206,3 +206,17 @@ def test_a_mirror_may_start_empty_but_not_empty_its_target(world):
     os.remove(source / "first")
     with pytest.raises(modfs.TransferError, match="holds no file"):
         world.fs.watch(source, target, delete=True)
+
+
+def test_a_file_that_keeps_changing_does_not_hold_deletions_back(world, monkeypatch):
+    def busy(_):
+        yield set()
+        os.remove(source / "old")
+        while True:
+            source.fill({"log": os.urandom(8)})
+            yield {"log"}
+
+    monkeypatch.setattr(loop, "happenings", busy)
+    source, target = world.tree("disk", {"log": b"", "old": b"1"}), world.tree("disk")
+    with watching(world, source, target, delete=True) as watch:
+        wait_until(lambda: watch.saw("delete"))
