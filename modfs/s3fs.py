@@ -26,7 +26,7 @@ from modfs.interop.fsspec_adapter import UNNEEDED_OPTIONS, ground_of, variant_of
 from modfs.interop.fsspec_async import Awaitable
 from modfs.interop.fsspec_content import writing_mode
 from modfs.interop.fsspec_keywords import Labels, labels_from, refuse
-from modfs.interop.fsspec_queries import Info
+from modfs.interop.fsspec_queries import Info, overlapped
 from modfs.interop.s3fs_extras import Extras
 from modfs.interop.s3fs_files import S3File
 from modfs.interop.s3fs_options import labels_in, plugin_options
@@ -50,6 +50,7 @@ class S3FileSystem(Extras, Awaitable):
     default_block_size = 50 * 2**20
     _extra_tokenize_attributes = ("default_block_size", "scheme")
     _marks_directories = _keeps_times = False
+    _holds_whole_writes = False  # Code for s3fs may `pipe` and then `cp` in one transaction.
     _reader_class = s3fs_files.Reader
     _cached_reader_class = s3fs_files.CachedReader
     _writer_class = s3fs_files.Writer
@@ -334,7 +335,7 @@ class S3FileSystem(Extras, Awaitable):
             refuse(options)
             self._modfs.makedirs(self._uri(path))
         elif self.version_aware:
-            with self.open(path, writing_mode(mode), **options) as file:
+            with self._open_whole(path, writing_mode(mode), **options) as file:
                 file.write(data)
             return {"VersionId": file.version_id, "ETag": f'"{file._file.version}"'}
         else:
@@ -408,6 +409,10 @@ class S3FileSystem(Extras, Awaitable):
         self, path: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any
     ) -> None:
         names = [self._inside_a_bucket(name) for name in self._names(path)]
+        if len(names) > 1:  # As with s3fs, one of several may be gone already.
+            doubtful = [n for n in names if "[" not in n and bool(recursive) != self._is_pattern(n)]
+            found = dict(zip(doubtful, overlapped(self._is_there, doubtful), strict=True))
+            names = [name for name in names if found.get(name, True)] or names
         buckets = [name for name in names if not self.split_path(name)[1] and "*" not in name]
         super().rm(
             [n for n in names if recursive or n not in buckets], recursive, maxdepth, **options
@@ -420,9 +425,11 @@ class S3FileSystem(Extras, Awaitable):
                     raise
                 self._real().rm(bucket, recursive=True)  # As with s3fs, old versions go too.
 
-    def _doomed(self, name: str) -> list[str]:
-        is_pattern = "*" in name or ("?" in name and _VERSION not in name)
-        return self.expand_path(name) if is_pattern else [name]
+    def _is_there(self, name: str) -> bool:
+        return self.exists(name) or (self._is_pattern(name) and bool(self.glob(name)))
+
+    def _is_pattern(self, name: str) -> bool:
+        return "*" in name or ("?" in name and _VERSION not in name)
 
     def _kinds(self, name: str, recursive: bool) -> tuple[str, ...]:
         """As with s3fs, a file may be gone already. A pattern of `[` must not pass for one."""

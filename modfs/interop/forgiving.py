@@ -69,13 +69,17 @@ class ForgivingFile(WritableFile):
             return
         try:
             self._opened = None  # Its wrappers may now close it.
-            for wrapper in _wrappers_of(self._face and self._face()):
-                if not getattr(wrapper, "closed", False):
-                    wrapper.close()
+            close_wrappers_of(self._face and self._face())
             face = self._face and self._face()
             self._publish(getattr(face, "_drain", self._drain))
         finally:
             self._lock.release()
+
+
+def close_wrappers_of(face: object) -> None:
+    for wrapper in _wrappers_of(face):
+        if not getattr(wrapper, "closed", False):
+            wrapper.close()
 
 
 def _wrappers_of(face: object) -> list[Any]:

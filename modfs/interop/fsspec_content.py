@@ -32,6 +32,15 @@ class Content(Queries):
     def _labels(self, options: Mapping[str, Any]) -> Labels:
         return labels_from(options)
 
+    @property
+    def _holds_whole_writes(self) -> bool:
+        """Whether `pipe` and `put` now wait for a transaction's end, as opened files do."""
+        return bool(self._intrans)
+
+    def _open_whole(self, path: Any, mode: str, **options: Any) -> Any:
+        autocommit = None if self._holds_whole_writes else True
+        return self.open(path, mode, autocommit=autocommit, **options)
+
     # Files
 
     def open(
@@ -53,6 +62,7 @@ class Content(Queries):
         compress = compr[get_compression(name, compression)] if compression else None
         binary_mode = mode.replace("t", "").replace("b", "") + "b"
         file: Any
+        pending = None
         if binary_mode == "rb":
             file = self._open_reader(name, block_size, cache_options, **options)
             file = compress(file, mode="r") if compress else file
@@ -63,7 +73,6 @@ class Content(Queries):
             # fsspec promises this error at the open, and a store only gives it at the close.
             if "x" in mode and self._modfs.exists(uri):
                 raise self._error(errno.EEXIST, uri)
-            pending = None
             if self._intrans if autocommit is None else not autocommit:
                 pending = Deferred(self._modfs, uri, binary_mode, labels)
                 self.transaction.files.append(pending)
@@ -72,10 +81,12 @@ class Content(Queries):
                 file = self._writer_class(self, name, file, compress)
                 file.blocksize = block_size or file.blocksize
                 file._pending = pending if autocommit is not None else None
-        if "b" in mode:
-            return file
-        wrapper = io.TextIOWrapper if binary_mode == "rb" else TextWriter
-        return wrapper(file, encoding or "utf-8", errors, newline)
+        if "b" not in mode:
+            wrapper = io.TextIOWrapper if binary_mode == "rb" else TextWriter
+            file = wrapper(file, encoding or "utf-8", errors, newline)
+        if pending:
+            pending.face = file
+        return file
 
     def _open(self, path: Any, mode: str = "rb", **options: Any) -> Any:
         """fsspec's caching filesystems call this in place of `open`."""
@@ -214,10 +225,10 @@ class Content(Queries):
             return bytes(read_block(file, offset, length, delimiter)) if rest else b""
 
     def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", **options: Any) -> None:
-        if mode == "overwrite" and not self._intrans:
+        if mode == "overwrite" and not self._holds_whole_writes:
             self._modfs.write_bytes(self._uri(path), value, **self._labels(options))
             return
-        with self.open(path, writing_mode(mode), **options) as file:
+        with self._open_whole(path, writing_mode(mode), **options) as file:
             file.write(value)
 
     def pipe(
@@ -229,7 +240,7 @@ class Content(Queries):
         files = path if isinstance(path, Mapping) else {path: value}
         callback.set_size(len(files))
         # A transaction publishes in the order of opening.
-        for _done in map(write, files) if self._intrans else overlapped(write, files):
+        for _done in map(write, files) if self._holds_whole_writes else overlapped(write, files):
             callback.relative_update()
 
     # Directories and removal
@@ -257,7 +268,7 @@ class Content(Queries):
         emptied: set[str] = set()
         levels: dict[int, set[str]] = defaultdict(set)
         for each in self._names(path):
-            for name in self._doomed(each):
+            for name in self.expand_path(each) if self._is_pattern(each) else [each]:
                 levels[name.count("/")].add(name)
         for _, level in sorted(levels.items()):
             names = [name for name in level if not _has_ancestor_in(name, emptied)]
@@ -267,9 +278,9 @@ class Content(Queries):
             list(overlapped(lambda name: self._remove_tree(name, maxdepth), trees))
             emptied.update(trees)
 
-    def _doomed(self, name: str) -> list[str]:
-        """Only `*` makes a pattern here, so that removing `a[1].txt` twice spares `a1.txt`."""
-        return self.expand_path(name) if "*" in name else [name]
+    def _is_pattern(self, name: str) -> bool:
+        """For `rm` and `mv`. Not `[`, so that removing `a[1].txt` twice spares `a1.txt`."""
+        return "*" in name
 
     def _kinds(self, name: str, recursive: bool) -> tuple[str, ...]:
         """Say what `rm` is to remove under a name. On a store it can be a file and a directory."""

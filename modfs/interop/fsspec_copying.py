@@ -20,7 +20,7 @@ from modfs.interop.fsspec_content import Content, writing_mode
 from modfs.interop.fsspec_keywords import Labels, labels_from, refuse
 from modfs.interop.fsspec_names import below, local_name
 from modfs.interop.fsspec_queries import CALLS_AT_ONCE, overlapped
-from modfs.interop.fsspec_transfers import Step, plan
+from modfs.interop.fsspec_transfers import Step, is_chained, plan
 from modfs.storage import read_many
 
 
@@ -86,7 +86,7 @@ class Copying(Content):
         **options: Any,
     ) -> None:
         route = _Route(self._disk, self, self._labels(options))
-        if mode == "overwrite" and not self._intrans:
+        if mode == "overwrite" and not self._holds_whole_writes:
             route.run(plan(self._disk, _on_disk(lpath), self, rpath, recursive, maxdepth), callback)
             return
         # With a depth, the plan goes file by file.
@@ -130,7 +130,7 @@ class Copying(Content):
         **options: Any,
     ) -> None:
         source, route = local_name(lpath), _Route(self._disk, self, self._labels(options))
-        if (mode == "overwrite" and not self._intrans) or self._disk.isdir(source):
+        if (mode == "overwrite" and not self._holds_whole_writes) or self._disk.isdir(source):
             route.one(source, rpath, callback)
         else:
             route.stream(source, rpath, writing_mode(mode), callback)
@@ -147,7 +147,7 @@ class Copying(Content):
         route = _Route(self, self, self._labels(options))
         if path1 == path2 or (self._names(path1) == self._names(path2)):
             return
-        named = [name for name in self._names(path1) if "*" not in name]
+        named = [name for name in self._names(path1) if not self._is_pattern(name)]
         kinds = dict(zip(named, overlapped(lambda n: self.info(n)["type"], named), strict=True))
         steps = [
             step._replace(is_dir=kinds.get(step.source) == "directory")
@@ -157,11 +157,8 @@ class Copying(Content):
                 self, path1, self, path2, recursive or "directory" in kinds.values(), maxdepth
             )
         ]
-        # A move that depends on another, as in a rotation of logs, keeps its turn.
-        is_chained = any(step.is_dir and step.whole for step in steps) or not {
-            step.source for step in steps
-        }.isdisjoint(step.target for step in steps)
-        list(map(route.move, steps) if is_chained else overlapped(route.move, steps))
+        in_turn = is_chained(steps) or any(step.is_dir and step.whole for step in steps)
+        list(map(route.move, steps) if in_turn else overlapped(route.move, steps))
         for step in reversed(steps):
             if step.is_dir and not step.whole:
                 self._remove_if_empty(step.source)
@@ -180,6 +177,10 @@ class _Route:
     def run(self, steps: list[Step], callback: Any) -> None:
         """Files that keep their names go to the engine together, a directory's at a time."""
         callback.set_size(len(steps))
+        if self._source is self._target and is_chained(steps):
+            for step in callback.wrap(steps):
+                self._run_step(step)
+            return
         if len(steps) > 1 and self._source._keeps_times != self._target._keeps_times:
             steps = self._without_small_files(steps, callback)
         groups: dict[object, list[Step]] = defaultdict(list)
@@ -267,7 +268,7 @@ class _Route:
         """For what the engine does not offer: an old version, a condition, a transaction."""
         with (
             self._source.open(source, version_id=version_id) as reader,
-            self._target.open(target, mode, **self._labels) as writer,
+            self._target._open_whole(target, mode, **self._labels) as writer,
         ):
             callback.set_size(reader.size)
             shutil.copyfileobj(reader, writer, reader.blocksize)

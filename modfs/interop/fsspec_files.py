@@ -13,7 +13,7 @@ from modfs.files.random_access import RandomAccessFile
 from modfs.files.reading import BUFFER_SIZE, RawReader
 from modfs.files.writable import Publishing, WritableFile
 from modfs.filesystem import ModularFileSystem
-from modfs.interop.forgiving import ForgivingFile
+from modfs.interop.forgiving import ForgivingFile, close_wrappers_of
 from modfs.interop.fsspec_keywords import Labels
 from modfs.interop.fsspec_queries import Info, Queries
 
@@ -244,13 +244,19 @@ class _Unclosable:
 class Deferred:
     """A file of an fsspec transaction, which calls `commit` or `discard` when it ends."""
 
+    face: Any = None
+    """What the program was handed. If left open, it holds text or a trailer that the file needs."""
+
     def __init__(self, filesystem: ModularFileSystem, uri: str, mode: str, labels: Labels) -> None:
         with contextlib.ExitStack() as stack:
             self.file = stack.enter_context(filesystem.transaction()).open(uri, mode, **labels)
             self._stack = stack.pop_all()
 
     def commit(self) -> None:
-        self._stack.close()
+        with self._stack:
+            if self.face is not None and not self.face.closed:
+                close_wrappers_of(self.face)
+                self.face.close()
 
     def discard(self) -> None:
         reason = InterruptedError("The transaction was discarded")

@@ -44,7 +44,14 @@ def plan(
         spelled = fs._spelling(source)
         steps = _from_one_source(fs, spelled, to, to._spelling(target), recursive, maxdepth)
     _refuse_shared_targets(steps)
+    if fs is to:
+        _refuse_replacing_later_sources(steps)
     return steps
+
+
+def is_chained(steps: Sequence[Step]) -> bool:
+    """Say whether steps must keep their turns, as in a rotation of logs."""
+    return not {step.source for step in steps}.isdisjoint(step.target for step in steps)
 
 
 def _from_one_source(
@@ -103,6 +110,16 @@ def _inside(target: str, steps: list[Step]) -> list[Step]:
         if ".." in step.target[len(target) :].split("/"):
             raise InvalidURIError(f"{step.source!r} would land outside the destination")
     return steps
+
+
+def _refuse_replacing_later_sources(steps: Sequence[Step]) -> None:
+    written: dict[str, str] = {}
+    for step in steps:
+        if other := written.get(step.source):
+            message = f"{other!r} would replace {step.source!r} before that is read"
+            raise os_error(errno.EEXIST, f"{message}: list them in another order")
+        if not step.is_dir and step.source != step.target:
+            written[step.target] = step.source
 
 
 def _refuse_shared_targets(steps: Sequence[Step]) -> None:

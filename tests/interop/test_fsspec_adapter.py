@@ -274,8 +274,33 @@ class TestTransactions:
             self.write_three(fs, name, tmp_path), 1 / 0
         assert contents(root) == {}
 
+    def test_a_file_left_open_is_published_whole(self, fs, root, name):
+        with fs.transaction:
+            fs.open(f"{name}/text", "w").write("text")
+            fs.open(f"{name}/packed", "wb", compression="gzip").write(b"packed")
+            wrapper = gzip.GzipFile(fileobj=fs.open(f"{name}/wrapped", "wb"), mode="wb")
+            wrapper.write(b"wrapped")
+        found = contents(root)
+        assert found.pop("text") == b"text"
+        assert [gzip.decompress(found[it]) for it in sorted(found)] == [b"packed", b"wrapped"]
+
 
 class TestMovingAndRemoving:
+    @pytest.mark.parametrize("call", ["cp", "mv"])
+    @pytest.mark.parametrize("targets", ["ba", "bc"])
+    def test_no_source_is_replaced_before_it_is_read(self, fs, root, name, call, targets):
+        fill(root, "a", "b")
+        with pytest.raises(FileExistsError, match="before that is read"):
+            getattr(fs, call)([f"{name}/a", f"{name}/b"], [f"{name}/{it}" for it in targets])
+        assert contents(root) == {"a": b"a", "b": b"b"}
+
+    @pytest.mark.parametrize("call", ["cp", "mv"])
+    def test_a_rotation_keeps_its_order(self, fs, root, name, call):
+        fill(root, *"012345")
+        sources, targets = ([f"{name}/{it}" for it in each] for each in ("543210", "654321"))
+        getattr(fs, call)(sources, targets)
+        assert b"".join(contents(root)[it] for it in "123456") == b"012345"
+
     @pytest.mark.parametrize(
         ("source", "target", "options", "after"),
         [

@@ -51,7 +51,7 @@ def shared(server):
 
 
 def outcome(call, fs, bucket, tmp=None):
-    names = {"fs": fs, "b": bucket, "tmp": tmp, "cut": cut, "write": write}
+    names = {"fs": fs, "b": bucket, "tmp": tmp, "cut": cut, "write": write, "within": within}
     try:
         return repr(eval(call, names)).replace(bucket, "B")
     except (OSError, ValueError) as error:
@@ -65,6 +65,11 @@ def cut(info, *more):
 def write(file, data):
     with file:
         file.write(data)
+
+
+def within(manager, call):
+    with manager:
+        call()
 
 
 QUESTIONS = """
@@ -137,6 +142,13 @@ fs.rm([f"{b}/dd", f"{b}/d/one", f"{b}/absent"]), fs.rm_file(f"{b}/absent")
 fs.rm(f"{b}/d", recursive=True)
 fs.rm(f"{b}/x", recursive=True)
 fs.rm(f"{b}/d/t?o")
+fs.rm([f"{b}/x", f"{b}/d"], recursive=True), fs.rm([f"{b}/y*", f"{b}/dd"])
+fs.rm([f"{b}/x", f"{b}/d", f"{b}/y*"], recursive=True)
+fs.rm([f"{b}/x", f"{b}/y"], recursive=True)
+fs.mv(f"{b}/d/t?o", f"{b}/n/")
+within(fs.transaction, lambda: (fs.pipe(f"{b}/dd", b"new"), fs.mv(f"{b}/dd", f"{b}/n")))
+within(fs.transaction, lambda: (fs.put(f"{tmp}/in/a", f"{b}/dd"), fs.cp(f"{b}/dd", f"{b}/n")))
+within(fs.transaction, lambda: (fs.pipe(f"{b}/n", b"1", mode="create"), fs.rm(f"{b}/n")))
 fs.cp(f"{b}/dd", f"{b}/d"), fs.cp(f"{b}/d/e", f"{b}/n", recursive=True)
 fs.cp([f"{b}/d/one", f"{b}/d/two"], f"{b}/n/"), fs.cp(f"{b}/d/*e", f"{b}/m/")
 fs.cp(f"{b}/x", f"{b}/n")
