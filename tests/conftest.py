@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 
 import pytest
 
@@ -18,6 +19,11 @@ pytest_plugins = [
 def pytest_xdist_auto_num_workers(config):
     """One more than the cores, since tests wait on timeouts and on servers that are starting."""
     return None if config.getoption("quick") else (os.cpu_count() or 1) + 1
+
+
+def pytest_configure():
+    """A shell starts a background job deaf to Ctrl-C, and its children would be too."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -150,6 +151,7 @@ def test_a_move_onto_it_is_made_only_if_it_can_make_files_safe(cli, fs, server, 
 
 def test_a_tree_moves_within_it_and_off_it(cli, fs, top, tmp_path):
     fill(f"{top}/first", TREE)
+    time.sleep(0.5)  # rclone's write cache loses track of a folder that is renamed as it uploads.
     fs.rename(f"{top}/first", f"{top}/second")
     outcome = cli("mv", f"{top}/second", tmp_path / "moved")
     assert (outcome.status, on_disk(tmp_path / "moved")) == (0, TREE), outcome.err

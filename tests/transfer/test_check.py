@@ -5,7 +5,7 @@ import os
 import pytest
 
 from modfs.plugin import os_error
-from tests.transfer.world import MIB, SAMPLE, edit_in_secret, noise
+from tests.transfer.world import MIB, SAMPLE, edit_in_secret, noise, wait_until
 
 PAIRS = [("disk", "disk"), ("disk", "s3"), ("s3", "disk"), ("s3", "s3"), ("five", "mem")]
 
@@ -109,3 +109,16 @@ def test_a_read_only_store_can_be_checked(world):
     source, store = world.tree("disk", SAMPLE), world.tree("s3", SAMPLE)
     world.configure("s3", read_only=True)
     assert world.fs.check(source, store)
+
+
+def test_progress_moves_inside_one_large_file(world):
+    first, second = (world.tree("disk", {"big": noise(3 * MIB)}) for _ in range(2))
+    seen = []
+
+    def read(plain, reader, offset, length):
+        if offset == 2 * MIB:
+            wait_until(lambda: any(0 < it.bytes_done < 3 * MIB for it in seen), 10)
+        return plain(reader, offset, length)
+
+    world.layer("file", read_at=read)
+    assert world.fs.check(first, second, progress=seen.append)

@@ -57,10 +57,12 @@ def test_where_a_write_may_yet_be_lost_only_a_file_that_was_read_back_is_vouched
 ):
     monkeypatch.setattr(FiveMethodBackend, "features", frozenset({"atomic_write"}))
     books = Books(world, there="five", compares=True)
-    books.copied("written")
-    books.copied("compared", WRITTEN._replace(action="skip"))
+    by_time = WRITTEN._replace(settles_ns=1)  # A crash can leave the times, and take the bytes.
+    books.copied("written", by_time)
+    books.copied("compared", by_time._replace(action="skip"))
+    books.copied("hashed")
     books.ledger.close()
-    assert books.story == [("vouched", "compared")]
+    assert books.story == [("vouched", "compared", "hashed")]
 
 
 def test_a_dry_run_counts_and_vouches_for_nothing(world):

@@ -78,6 +78,7 @@ def same_bytes(route: Route, source: Entry, old: Entry, meter: Meter) -> bool:
             return False
         for ours, theirs in itertools.zip_longest(lefts, rights, fillvalue=b""):
             pace.admit(len(ours) * is_paced)
+            meter.moved += len(ours) * bool(route.policy.checks)  # Elsewhere a copy may follow.
             if ours != theirs:
                 return False
     return True
@@ -153,6 +154,7 @@ class _Pair:
                 raise SourceChangedError
             for data in verify.chunks(mount, reader):
                 self._meter.pace.check()
+                self._meter.moved += len(data) * bool(self._route.policy.checks)
                 for check in checks:
                     check.update(data)
         if any(check.is_certain and not check.matches for check in checks):

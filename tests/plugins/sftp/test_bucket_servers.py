@@ -69,12 +69,12 @@ def test_an_unknown_server_that_fails_the_trial_is_not_appended_to(fs, remote, m
     assert (fs.read_bytes(f"{remote}/a"), names_in(fs, remote)) == (b"old", ["a"])
 
 
-def test_a_write_does_not_go_on_over_a_new_connection(fs, remote):
+def test_a_write_starts_again_over_a_new_connection(fs, remote):
     fs.write_bytes(f"{remote}/a", b"old")
     file = fs.open_writable(f"{remote}/a")
     file.write(b"first")
     file.flush()
     fs.host.locate(remote).mount.backend.close()
-    with pytest.raises(ConnectionError), file:
+    with file:
         file.write(b"second")
-    assert fs.read_bytes(f"{remote}/a") == b"old"
+    assert fs.read_bytes(f"{remote}/a") == b"firstsecond"
