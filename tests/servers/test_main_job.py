@@ -1,5 +1,6 @@
 """The main job on other people's servers. What one cannot do, modfs must say."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -113,6 +114,8 @@ def test_racing_appends_are_all_kept_or_modfs_says_otherwise(fs, server, top):
     log, lines = f"{top}/log", [b"line %d\n" % number for number in range(4)]
     fs.write_bytes(log, b"old\n")
     start = threading.Barrier(len(lines))
+    # Renames that meet can make rclone's cache forget a file that is there.
+    turn = threading.Lock() if server.appends == "racy" else contextlib.nullcontext()
 
     def append(line):
         with modfs.ModularFileSystem() as own:
@@ -120,6 +123,8 @@ def test_racing_appends_are_all_kept_or_modfs_says_otherwise(fs, server, top):
             start.wait(60)
             with own.open(log, "ab") as file:
                 file.write(line)
+                with turn:
+                    file.close()
 
     with ThreadPoolExecutor(len(lines)) as pool:
         appending = [pool.submit(append, line) for line in lines]
