@@ -38,6 +38,7 @@ def contents(top):
 
 
 def main(environment, scratch, server):
+    os.umask(0)  # A mode that comes back from a store passes through it.
     env = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     env |= server.env | {"XDG_CACHE_HOME": f"{scratch}/cache", "XDG_CONFIG_HOME": str(scratch)}
 
