@@ -10,6 +10,7 @@ import modfs
 from modfs.files import read_ahead
 from modfs.plugin import Backend, Entry, Reader
 from tests.library.helpers import KIB, MIB, assert_same, noise
+from tests.transfer.world import wait_until
 
 DATA = noise(24 * MIB)
 
@@ -60,7 +61,8 @@ def test_readers_share_one_budget_even_if_they_fall_idle(fs, monkeypatch, turns)
                     turn * steps * 256 * KIB, (turn + 1) * steps * 256 * KIB, 256 * KIB
                 ):
                     assert_same(file.read(256 * KIB), DATA[at : at + 256 * KIB])
-        assert tracemalloc.get_traced_memory()[0] < 13 * MIB
+        # A chunk that was given up stays until the pool's threads have come to it.
+        wait_until(lambda: tracemalloc.get_traced_memory()[0] < 13 * MIB, 20)
         assert_same(files[0].read(), DATA[10 * MIB :])
 
 

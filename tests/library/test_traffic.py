@@ -30,7 +30,7 @@ def test_a_small_object_is_one_request_each_way(wire, place):
     wire.fs.write_text(place / "new/b", "y")
     with wire.fs.open(place / "new/c", "w") as file:
         file.write("z")
-    assert wire.requests == ["PUT"] * 3
+    assert wire.requests == ["HEAD", *["PUT"] * 3]  # The first learns what server this is.
     wire.reset()
     assert (wire.fs.read_bytes(place / "new/a"), wire.fs.read_text(place / "new/b")) == (b"x", "y")
     assert wire.fs.stat(place / "new/c").size == 1

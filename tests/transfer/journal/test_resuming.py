@@ -156,6 +156,8 @@ def test_a_killed_stream_is_cleared_by_the_next_copy(world, minio, proxy, store,
     finally:
         process.kill()
         process.communicate()
+    # A part that lands after the abort would bring the upload back.
+    wait_until(lambda: not proxy._sockets)
     world.copy(world.tree("disk", {"f": DATA}) / "f", store / "f")
     assert not minio.unfinished_uploads(*(store / "f").bucket_and_key)
 
