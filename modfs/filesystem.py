@@ -548,12 +548,7 @@ class ModularFileSystem:
     def capabilities(self, uri: URILike) -> Capabilities:
         """Say which operations and guarantees the store at `uri` has."""
         location = self.host.locate(uri)
-        mount, features = location.mount, location.mount.features
-        if "unmet_features" in mount.native:
-            try:
-                features -= mount.native["unmet_features"](location.path)
-            except OSError as error:
-                raise location.explain(error) from None
+        mount, features = location.mount, location.features_in_force()
         guarantees = guarantees_of(mount.support, features)
         return Capabilities(
             mount.scheme, mount.support, features, guarantees, mount.max_concurrency

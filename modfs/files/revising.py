@@ -55,12 +55,7 @@ def _download(host: Host, uri: URILike, target: BinaryIO) -> Entry:
 
 def options_for(location: Location, original: Entry | None) -> WriteOptions:
     """Have the store check that it still holds `original`, or nothing, where it can."""
-    mount, features = location.mount, location.mount.features
-    if "unmet_features" in mount.native:
-        try:
-            features -= mount.native["unmet_features"](location.path)
-        except OSError as error:
-            raise location.explain(error) from None
+    features = location.features_in_force()
     if original is None:
         return WriteOptions(exclusive="exclusive_write" in features)
     return WriteOptions(

@@ -67,6 +67,16 @@ class Location(NamedTuple):
         root = f"{self.mount.scheme}://{self.mount.authority}/"
         return Location(self.mount, path, uris.join(root, path))
 
+    def features_in_force(self) -> frozenset[str]:
+        """Give the declared features that hold here. The plugin may ask its store."""
+        features = self.mount.features
+        if "unmet_features" in self.mount.native:
+            try:
+                features -= self.mount.native["unmet_features"](self.path)
+            except OSError as error:
+                raise self.explain(error) from None
+        return features
+
     def explain(self, error: _Error) -> _Error:
         return explain(error, self.uri, self.path)
 

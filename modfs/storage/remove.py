@@ -18,6 +18,7 @@ from modfs.storage.spill import Spool, batched
 IN_USE = (errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY)
 """What a directory answers that holds something, or is a mount point."""
 _MOST_PASSES = 8
+_NAMES_IN_A_ROW = 100
 
 
 class Directories:
@@ -41,6 +42,11 @@ class Directories:
     def close(self) -> None:
         for level in self._by_depth.values():
             level.close()
+
+
+def names_in_one_task(mount: Mount) -> int:
+    """Fewer where the store takes no batch, and they go one after another."""
+    return DELETE_BATCH if "delete_many" in mount.native else _NAMES_IN_A_ROW
 
 
 def remove_names(mount: Mount, paths: Sequence[str]) -> dict[str, OSError]:

@@ -8,7 +8,6 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from modfs.host.derived.namespace import DELETE_BATCH
 from modfs.host.host import Host
 from modfs.host.location import Location
 from modfs.plugin import Entry, os_error
@@ -24,8 +23,6 @@ from modfs.transfer.resolve.routes import Command
 from modfs.transfer.route import Pairing, Policy, Route, Transfer, naming, place_of
 from modfs.transfer.run import Run
 from modfs.transfer.settings import as_list, settings_from
-
-_NAMES_IN_A_ROW = 100
 
 
 def delete(
@@ -114,7 +111,7 @@ def _remove(run: Run, transfer: Transfer) -> None:
 def _removals(
     transfer: Transfer, entries: Iterable[Entry], limits: Limits | None
 ) -> Iterator[list[Step]]:
-    count = DELETE_BATCH if "delete_many" in transfer.route.target.native else _NAMES_IN_A_ROW
+    count = remove.names_in_one_task(transfer.route.target)
     for batch in batched(entries, count):
         steps: list[Step] = []
         sizes = {}

@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 from modfs.host.derived.namespace import DELETE_BATCH
 from modfs.plugin import Entry, os_error, temporary_owner
+from modfs.storage.remove import names_in_one_task
 from modfs.storage.spill import SpillMap, batched
 from modfs.toolkit.paths import last_name, lineage, parent_prefix
 from modfs.transfer.filters import Filter
@@ -30,8 +31,6 @@ from modfs.transfer.versions import SECOND_NS
 Round: TypeAlias = Iterable[Sequence[Step]]
 
 _STEPS_AT_ONCE = 500
-_NAMES_IN_A_ROW = 100
-"""In one task, where the store takes no batch."""
 
 
 def retire_files(ledger: Ledger) -> Iterator[Round]:
@@ -94,7 +93,7 @@ class TreeFinish:
     def _removals(
         self, names: Iterable[tuple[str, int]], reason: str, *, is_counted: bool = True
     ) -> Round:
-        size = DELETE_BATCH if "delete_many" in self._route.target.native else _NAMES_IN_A_ROW
+        size = names_in_one_task(self._route.target)
         wanted = (it for it in names if not self._deletions.is_kept(it[0]))
         return ([Remove(dict(batch), reason, is_counted)] for batch in batched(wanted, size))
 

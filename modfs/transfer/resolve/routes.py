@@ -145,11 +145,8 @@ def policy_for(pairing: Pairing, command: Command, settings: Settings, token: st
 
 
 def _writes_exclusively(target: Location) -> bool:
-    features = target.mount.features
-    if "exclusive_write" in features and "unmet_features" in target.mount.native:
-        with naming(target):
-            features -= target.mount.native["unmet_features"](target.path)
-    return "exclusive_write" in features
+    is_declared = "exclusive_write" in target.mount.features
+    return is_declared and "exclusive_write" in target.features_in_force()
 
 
 def _is_cached_view(location: Location, is_dir: bool) -> bool:
